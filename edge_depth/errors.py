@@ -11,3 +11,9 @@ class DriftError(EdgeDepthError):
     """A reduced-precision model strays too far from its FP32 original."""
 
     exit_status = 3
+
+
+def check_format(what: object, version: float, newest: int, error: type[EdgeDepthError] = EdgeDepthError) -> None:
+    """Refuses what a later release stored."""
+    if version > newest:
+        raise error(f"{what} has format {version}; this release reads up to {newest}.\nUpgrade edge-depth.")

@@ -1,4 +1,4 @@
-"""The two optimisers, each with its schedule."""
+"""The optimisers, each with its schedule."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 from keras.optimizers import schedules
 
+from edge_depth.training.muon import Muon
 from edge_depth.training.settings import Settings
 
 LAST_LAYER_RATE = 5.0  # times the main rate: 0.005 against 0.001 in the FCRN recipe
@@ -40,7 +41,8 @@ def build_optimizer(settings: Settings, steps_per_epoch: int, model: keras.Model
         optimizer = keras.optimizers.SGD(schedule, momentum=0.9, weight_decay=settings.weight_decay or None)
     else:
         clip = MAX_GRADIENT_NORM / tf.distribute.get_strategy().num_replicas_in_sync  # Keras clips before it sums
-        optimizer = keras.optimizers.AdamW(schedule, settings.weight_decay, beta_2=0.99, global_clipnorm=clip)
+        kind = Muon if settings.optimizer == "muon" else keras.optimizers.AdamW
+        optimizer = kind(schedule, settings.weight_decay, beta_2=0.99, global_clipnorm=clip)
     optimizer.exclude_from_weight_decay([weight for weight in model.trainable_weights if len(weight.shape) == 1])
     if settings.mixed_precision:
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 from edge_depth.files import write_whole
 from edge_depth.training.augment import Augmentation
 
@@ -47,7 +47,7 @@ class Settings:
     allow_mismatch: bool = False
 
     losses: dict[str, float] = field(default_factory=lambda: {"silog": 1.0, "gradient": 0.5})
-    optimizer: str = "adamw"  # with cosine decay; "momentum" has staircase decay
+    optimizer: str = "muon"  # or "adamw", both with cosine decay; "momentum" has staircase decay
     learning_rate: float = 1e-3
     weight_decay: float = 0.02
     warmup_epochs: int = 0  # of the last layer alone, counted in `epochs`
@@ -105,8 +105,7 @@ def read_settings(run: Path) -> Settings:
         )
     try:
         stored = _with_tuples(json.loads(path.read_bytes()))
-        if (version := stored.pop("format_version")) > RUN_VERSION:
-            raise EdgeDepthError(f"{path} has format {version}; this release reads {RUN_VERSION}. Upgrade edge-depth.")
+        check_format(path, stored.pop("format_version"), RUN_VERSION)
         return Settings(**{**stored, "augmentation": Augmentation(**stored["augmentation"])})
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise EdgeDepthError(f"{path} is damaged ({error}). Restore it from a copy, or train again.") from error
