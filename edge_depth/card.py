@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 
 if TYPE_CHECKING:
     import onnx
@@ -56,11 +56,7 @@ class Card:
 def card_from_dict(stored: Any, source: str) -> Card:
     """`source` names the file in errors."""
     try:
-        if stored["format_version"] > CARD_VERSION:
-            raise EdgeDepthError(
-                f"{source} has a card of format {stored['format_version']}; this release reads up to {CARD_VERSION}.\n"
-                "Upgrade edge-depth."
-            )
+        check_format(f"the card of {source}", stored["format_version"], CARD_VERSION)
         known = {item.name: stored[item.name] for item in fields(Card) if item.name in stored}
         return Card(**{**known, "depth_range": tuple(stored["depth_range"])})
     except (KeyError, TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_depth.card import Card
 from edge_depth.data.intrinsics import camera_from
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 from edge_depth.files import write_whole
 from edge_depth.geometry import Camera, Intrinsics
 
@@ -106,11 +106,7 @@ def _read(path: Path) -> tuple[float, dict[str, Any], Intrinsics | None]:
     try:
         with path.open("rb") as file:
             stored = json.loads(file.read(MAX_FILE_BYTES))
-        if stored["format_version"] > SCALE_VERSION:
-            raise EdgeDepthError(
-                f"{path} has format {stored['format_version']}; this release reads up to {SCALE_VERSION}.\n"
-                "Upgrade edge-depth."
-            )
+        check_format(path, stored["format_version"], SCALE_VERSION)
         camera = Intrinsics(**stored["camera"]) if stored["camera"] else None
         numbers = [stored["scale"], *((camera.fx, camera.fy, camera.width, camera.height) if camera else ())]
         if not all(map(_is_positive, numbers)):

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import check_format
 from edge_depth.graph.edit import copy_of
 from edge_depth.hub import HubFile, hub_tensors
 
@@ -53,11 +53,7 @@ def unpack(packed: ModelProto) -> ModelProto:
     model = copy_of(packed)
     index = [entry.key for entry in model.metadata_props].index(PACKING_KEY)
     recipe = json.loads(model.metadata_props.pop(index).value)
-    if recipe["format_version"] > PACKING_VERSION:
-        raise EdgeDepthError(
-            f"the model is packed in format {recipe['format_version']}; this release reads up to {PACKING_VERSION}.\n"
-            "Upgrade edge-depth."
-        )
+    check_format("the packed model", recipe["format_version"], PACKING_VERSION)
     published = hub_tensors(HubFile(**recipe["hub_file"])) if recipe["hub_file"] else {}
     for tensor in model.graph.initializer:
         if tensor.name in recipe["halved"]:

@@ -14,7 +14,7 @@ import numpy as np
 from onnx import ModelProto, numpy_helper
 
 from edge_depth.card import read_card
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 from edge_depth.files import write_whole
 from edge_depth.quantize.search import Plan
 
@@ -114,11 +114,7 @@ def _read_tables(path: Path) -> dict[str, Table]:
         raise EdgeDepthError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a table. Check the path.")
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format_version"] > TABLE_VERSION:
-            raise EdgeDepthError(
-                f"{path} is a table of format {stored['format_version']}; this release reads up to {TABLE_VERSION}.\n"
-                "Upgrade edge-depth, or run calibrate again."
-            )
+        check_format(path, stored["format_version"], TABLE_VERSION)
         return {entry["target"]: _table_from(entry) for entry in stored["tables"]}
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, error) from error

@@ -1,5 +1,6 @@
 """From the user's data to batches."""
 
+import functools
 import itertools
 import logging
 import os
@@ -85,8 +86,7 @@ def _labelled(teacher: DepthModel, sample: Sample) -> Sample:
             f"{teacher.card.name} gives relative depth, so it cannot teach metres. Try --teacher small"
         )
     result = teacher(sample.image, intrinsics=sample.intrinsics)
-    depth_m = np.nan_to_num(result.depth, posinf=0).clip(0)
-    return replace(sample, depth_m=depth_m, intrinsics=result.intrinsics)
+    return replace(sample, depth_m=result.depth, intrinsics=result.intrinsics)
 
 
 def feed_from(settings: Settings, frames: list[Frame], encoder: keras.Model | None, cache: Path) -> Feed:
@@ -114,15 +114,12 @@ def _encoding(encoder: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
     forward = tf.function(lambda image: encoder(tf.cast(image, tf.float32)))
     if tf.config.list_physical_devices("GPU"):
         return lambda image: forward(image).numpy()
-    sessions: list[Any] = []  # made on first use: a resumed run has nothing left to encode
 
-    def encode(image: np.ndarray) -> np.ndarray:
-        if not sessions:
-            signature = [tf.TensorSpec(image.shape, tf.uint8, name="image")]
-            sessions.append(onnx_session(onnx_from_function(forward, signature).SerializeToString()))
-        return sessions[0].run(None, {"image": image})[0]
+    @functools.cache  # made on first use: a resumed run has nothing left to encode
+    def session(shape: tuple[int, ...]) -> Any:
+        return onnx_session(onnx_from_function(forward, [tf.TensorSpec(shape, tf.uint8, name="image")]))
 
-    return encode
+    return lambda image: session(image.shape).run(None, {"image": image})[0]
 
 
 def batches(views: Views, output: Size, batch_size: int, first_step: int, context: Any) -> tf.data.Dataset:

@@ -13,7 +13,7 @@ from edge_depth.data.records.example import Features, example_bytes, scalar, tex
 from edge_depth.data.records.framing import framed
 from edge_depth.data.records.pictures import pixels_of
 from edge_depth.data.sample import Sample, Stored
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 from edge_depth.files import whole_file
 from edge_depth.geometry import Intrinsics
 from edge_depth.resize import size_of
@@ -31,8 +31,7 @@ _CLASSES_KEY = "classes/encoded"
 
 def is_packed(features: Features) -> bool:
     version = scalar(features, VERSION_KEY)
-    if version is not None and version > FORMAT_VERSION:
-        raise UnsettledError(f"its format is {version}; this release reads up to {FORMAT_VERSION}. Upgrade edge-depth.")
+    check_format("it", version or 0, FORMAT_VERSION, UnsettledError)
     return version is not None
 
 
