@@ -52,9 +52,10 @@ def build_engine(found: FoundModel, options: BuildOptions, sets: FrameSets, path
     if options.precision == "int8":
         figures["engine_int8_share"] = _confirmed_share(outcome, engine)
     named = found.path.stem if found.bundled else str(found.path)
-    info = EngineInfo(
-        read_card(outcome.graph), engine.toolchain, named, figures["drift"], figures["checked_on"], figures
-    )
+    flags = ("--calib", *options.calib) if options.calib else ()
+    flags += ("--max-drift", str(options.max_drift)) if options.max_drift else ()
+    card = read_card(outcome.graph)
+    info = EngineInfo(card, engine.toolchain, named, figures["drift"], figures["checked_on"], figures, flags)
     write_engine(path, engine.plan, info)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_depth.card import Card, card_from_dict
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, check_format
 from edge_depth.files import whole_file
 from edge_depth.trt import Gpu, Toolchain
 
@@ -23,9 +23,10 @@ class EngineInfo:
     drift: float | None = None
     checked_on: str | None = None
     figures: dict[str, Any] = field(default_factory=dict)  # what else the build measured
+    flags: tuple[str, ...] = ()  # the rest of that command
 
     def rebuild_command(self, path: Path) -> str:
-        words = ["--model", self.model, "--precision", self.card.precision, "-o", str(path)]
+        words = ["--model", self.model, "--precision", self.card.precision, *self.flags, "-o", str(path)]
         return f"edge-depth build-engine {shlex.join(words)}"
 
 
@@ -45,6 +46,7 @@ def write_engine(path: Path, plan: bytes, info: EngineInfo) -> None:
     stored = {
         "format_version": ENGINE_VERSION,
         "model": info.model,
+        "flags": info.flags,
         "precision": info.card.precision,
         "drift": info.drift,
         "checked_on": info.checked_on,
@@ -88,17 +90,12 @@ def _read_json(path: Path) -> tuple[EngineInfo, str]:
         )
     try:
         stored = json.loads(beside.read_bytes())
-        if stored["format_version"] > ENGINE_VERSION:
-            raise EdgeDepthError(
-                f"{beside} has format {stored['format_version']}; this release reads up to {ENGINE_VERSION}.\n"
-                "Upgrade edge-depth."
-            )
+        check_format(beside, stored["format_version"], ENGINE_VERSION)
         gpu = stored["gpu"] and Gpu(*(stored["gpu"][key] for key in ("name", "compute_capability", "integrated")))
         toolchain = Toolchain(stored["library"], stored["tensorrt"], gpu or None)
         card = card_from_dict(stored["card"], str(beside))
-        info = EngineInfo(
-            card, toolchain, str(stored["model"]), stored["drift"], stored["checked_on"], stored["figures"]
-        )
+        model, flags = str(stored["model"]), tuple(map(str, stored.get("flags", ())))
+        info = EngineInfo(card, toolchain, model, stored["drift"], stored["checked_on"], stored["figures"], flags)
         return info, stored["plan_sha256"]
     except (KeyError, TypeError, ValueError) as error:
         raise EdgeDepthError(f"{beside} is damaged ({error!r}). Build the engine again.") from error

@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,7 @@ from edge_depth import trt
 from edge_depth.deploy import engines
 from edge_depth.deploy.build import cached_engine
 from edge_depth.deploy.models import find_model
+from edge_depth.runtime.engine_file import read_engine_info
 from edge_depth.runtime.model import DepthModel
 from tests.quantize.cases import transformer, unet, up_projection, write_records
 from tests.simulated import simulated_gpu  # noqa: F401
@@ -47,6 +49,13 @@ class TestWithTensorRtRtx:
         flags = "--calib", records, "--calib-frames", 8, "--max-drift", 1, "--method", "minmax", "--no-weight-rounding"
         figures = cli("build-engine", "--model", "nano", "--precision", "int8", *flags, "--json").json
         assert figures["engine_int8_share"] == figures["int8_share"] > 0.99
+
+    def test_the_command_that_rebuilds_an_engine_names_its_frames(self, cli, tiny_onnx, records, tmp_path):
+        path = tmp_path / "a.engine"
+        cli("build-engine", "--model", tiny_onnx, "--precision", "int8", "--calib", records, "-o", path)
+        _, *words = shlex.split(read_engine_info(path).rebuild_command(path))
+        path.unlink()
+        assert cli(*words).status == 0 and path.exists()
 
     def test_an_exported_file_builds_with_the_drift_of_its_export(self, cli, tiny_onnx, records, tmp_path):
         flags = "--precision", "int8", "--calib", records, "-o", tmp_path / "int8.onnx", "--json"
