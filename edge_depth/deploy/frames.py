@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +70,22 @@ def frame_sets(card: Card, options: BuildOptions) -> FrameSets:
             log.warning("--check is the same data as --calib, so only frames that were not calibrated on are checked")
         else:
             check = other.frames(spread(range(len(other.data)), MAX_CHECK_FRAMES), "from --check")
+            check = _without(check, calibrate, search) if calibrate else check
     return FrameSets(check, search, calibrate)
+
+
+def _without(check: Frames, *used: Frames) -> Frames:
+    """By their pixels, since --check may share a file with --calib or hold copies of its frames."""
+
+    def read() -> Iterator[Sample]:
+        seen = {cache_key(image.tobytes()) for frames in used for image in frames.images()}
+        fresh = (sample for sample in check.read() if cache_key(sample.image.tobytes()) not in seen)
+        if (first := next(fresh, None)) is None:
+            raise EdgeDepthError("every frame of --check is also in --calib. Give other frames, or leave --check out.")
+        yield first
+        yield from fresh
+
+    return replace(check, read=read)
 
 
 def warn_of_poor_frames(count: int, distinct: int) -> None:

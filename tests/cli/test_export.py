@@ -60,6 +60,15 @@ def test_a_limit_out_of_reach_leaves_the_old_file_and_writes_the_report(export, 
     assert "Refused" in page and "<td>narrow</td>" in page and page.count('alt="error map"') == 6
 
 
+def test_frames_that_were_calibrated_on_are_not_checked(export, tmp_path):
+    calib, copy = (write_records(tmp_path / f"{name}.tfrecord", 4) for name in ("calib", "copy"))
+    other = write_records(tmp_path / "other.tfrecord", 3, seed=5)
+    flags = "--precision", "int8", "--max-drift", "1", "--calib", calib, "--check"
+    assert export(unet(), *flags, copy, other).json["drift"] == export(unet(), *flags, other).json["drift"]
+    outcome = export(unet(), *flags, write_records(tmp_path / "part.tfrecord", 1))
+    assert outcome.status == 2 and "also in --calib" in outcome.err
+
+
 def test_names_stay_text_in_the_report(export, tmp_path):
     (tmp_path / "frames").mkdir()
     cv2.imwrite(str(tmp_path / "frames" / "<i>.png"), scenes(1)[0])
