@@ -71,11 +71,11 @@ def with_qdq(
     by_name = {layer.name: layer for layer in layers}
     biases = {layer.bias for layer in layers}
     result, sizes = copy_of(model), shapes(model)
-    nodes: list[NodeProto] = []
+    nodes: dict[str, NodeProto] = {}  # by first output
     values: dict[str, np.ndarray] = {}
 
     def add(op_type: str, inputs: list[str], output: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(op_type, inputs, [output], output, **attributes))
+        nodes.setdefault(output, helper.make_node(op_type, inputs, [output], output, **attributes))
         return output
 
     def through_grid(name: str, scale: np.ndarray, zero_point: np.ndarray, stored: bool, **axis: int) -> str:
@@ -101,23 +101,47 @@ def with_qdq(
         else:
             values[layer.bias] = rounded.bias
 
+    def double_in_integers(node: NodeProto, source: str) -> None:
+        """Bilinear doubling is repeating each pixel and then blurring by 1-2-1, and ONNX Runtime has fast integer
+        kernels for those. Its own Resize is slow in integers, and in floats costs four changes of layout."""
+        name, (_, channels, *sides) = node.name, sizes[source]
+        codes = add("Transpose", [f"{source}/q"], f"{name}/pixels", perm=[0, 2, 3, 1])
+        for axis in (2, 1):
+            side = sides[axis - 1]
+            values[f"{name}/from{axis}"] = np.clip(np.arange(-1, 2 * side + 1) // 2, 0, side - 1)
+            codes = add("Gather", [codes, f"{name}/from{axis}"], f"{name}/repeated{axis}", axis=axis)
+        add("Transpose", [codes], f"{name}/planes/q", perm=[0, 3, 1, 2])
+        repeated = through_grid(f"{name}/planes", grids[source].scale, grids[source].zero_point, True)
+        values[f"{name}/blur/q"] = np.tile(np.outer([1, 2, 1], [1, 2, 1]).astype(np.int8), (channels, 1, 1, 1))
+        blur = through_grid(f"{name}/blur", np.array(1 / 16, np.float32), np.array(0, np.int8), True)
+        node.CopyFrom(helper.make_node("Conv", [repeated, blur], list(node.output), name, group=channels))
+
     for node in result.graph.node:
         for number, name in enumerate(node.input):
             if (node.name, number) in edges:
                 node.input[number] = through_grid(name, grids[name].scale, grids[name].zero_point, False)
         if node.name in by_name:
             quantise_constants(node, by_name[node.name], weights[node.name])
+        elif target == "cpu" and (node.name, 0) in edges and _doubles(node, sizes, edges[node.name, 0]):
+            double_in_integers(node, edges[node.name, 0])
         elif target == "cpu" and (node.name, 0) in edges and _wants_floats(node, sizes[edges[node.name, 0]]):
             # A 1x1 pool changes no value. It keeps ONNX Runtime from quantising, crudely, a float convolution that
             # sits between DQ and Q, and it moves what follows into the blocked layout of the fast float kernels.
-            node.input[0] = add("AveragePool", [node.input[0]], f"{node.name}/in_float", kernel_shape=[1, 1])
+            node.input[0] = add("AveragePool", [node.input[0]], f"{node.input[0]}/in_float", kernel_shape=[1, 1])
         elif target == "cpu" and node.op_type == "Add" and not biases.isdisjoint(node.input):
             node.op_type = "Sum"  # ONNX Runtime would fuse an Add with its MatMul into a Gemm, which runs in float
-        nodes.append(node)
-    set_nodes(result, nodes)
+        nodes[node.output[0]] = node
+    set_nodes(result, list(nodes.values()))
     set_constants(result, values)
     prune(result)
     return result
+
+
+def _doubles(node: NodeProto, sizes: Mapping[str, tuple[int, ...]], source: str) -> bool:
+    how = attribute(node, "mode", "nearest"), attribute(node, "coordinate_transformation_mode", "half_pixel")
+    if node.op_type != "Resize" or how != ("linear", "half_pixel") or len(shape := sizes[source]) != 4:
+        return False
+    return sizes[node.output[0]] == (*shape[:2], 2 * shape[2], 2 * shape[3])
 
 
 def _wants_floats(node: NodeProto, shape: tuple[int, ...]) -> bool:

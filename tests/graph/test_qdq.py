@@ -1,16 +1,18 @@
 from collections import Counter
 from functools import cache
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
-from edge_depth.graph.edit import constants, producers
+from edge_depth.graph.edit import constants, copy_of, producers
 from edge_depth.graph.fp16 import to_fp16
 from edge_depth.graph.lint import lint
 from edge_depth.quantize.apply import int8_model
 from edge_depth.quantize.calibrate import Recipe, calibrate
+from edge_depth.runtime.cpu import onnx_session
 from tests.quantize.cases import scenes, transformer, unet
 
 
@@ -53,13 +55,22 @@ def test_tensorrt_form_passes_the_lint(make):
 
 def test_cpu_form_stays_in_integer_kernels(tmp_path):
     found = kernels(quantised(unet, "cpu"), tmp_path)
-    assert (found["QLinearConv"], found["QLinearAdd"], found["Relu"]) == (5, 1, 0)
+    assert (found["QLinearConv"], found["QLinearAdd"], found["Relu"], found["Resize"]) == (6, 1, 0, 0)
     assert kernels(quantised(transformer, "cpu"), tmp_path)["MatMulIntegerToFloat"] == 2
 
 
 def test_a_float_layer_between_integer_ones_stays_float(tmp_path):
     assert kernels(quantised(unet, "cpu", "narrow"), tmp_path)["QLinearConv"] == 4
-    assert kernels(quantised(unet, "cpu", "outer"), tmp_path)["QLinearConv"] == 4
+    assert kernels(quantised(unet, "cpu", "outer"), tmp_path)["QLinearConv"] == 5
+
+
+def test_doubling_in_integers_is_bilinear_up_to_the_borders():
+    model = copy_of(quantised(unet, "cpu"))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in ("narrow/q", "enlarged/q"))
+    before, after = onnx_session(model).run(["narrow/q", "enlarged/q"], {"image": scenes(1)[0][None]})
+    expected = [cv2.resize(np.float32(plane), None, fx=2, fy=2) for plane in before[0]]
+    assert np.ptp(before) > 100
+    np.testing.assert_allclose(after[0], expected, atol=0.501)
 
 
 def test_cpu_form_pools_without_rescaling_and_cannot_saturate():
