@@ -3,6 +3,7 @@
 import numpy as np
 
 DROPPED_SHARES = (0.1, 0.2, 0.3, 0.5)
+LEVELS, LEVELS_AN_OCTAVE = 2048, 64  # of uncertainty: steps of 1%, around 1 m
 
 
 def depth_scores(predicted_m: np.ndarray, true_m: np.ndarray) -> dict[str, float]:
@@ -34,6 +35,25 @@ def uncertainty_scores(predicted_m: np.ndarray, true_m: np.ndarray, uncertainty_
             for share, count in zip(DROPPED_SHARES, kept, strict=True)
         },
     }
+
+
+def uncertainty_sums(predicted_m: np.ndarray, true_m: np.ndarray, uncertainty_m: np.ndarray) -> np.ndarray:
+    """Pixels and their squared error by the size of the uncertainty. Those of several images add up."""
+    levels = LEVELS / 2 + LEVELS_AN_OCTAVE * np.log2(np.maximum(uncertainty_m, 1e-9))
+    levels = np.nan_to_num(levels, nan=LEVELS).clip(0, LEVELS - 1).astype(np.intp)
+    return np.stack([np.bincount(levels, terms, LEVELS) for terms in (None, (predicted_m - true_m) ** 2)])
+
+
+def pooled_scores(sums: np.ndarray) -> dict[str, float]:
+    """The RMSE of all images' pixels together, and what is left of it under one limit on the uncertainty."""
+    pixels, squared = np.pad(np.cumsum(sums[:, sums[0] > 0], axis=1), ((0, 0), (1, 0)))
+
+    def rmse_without(share: float) -> float:
+        kept = pixels[-1] * (1 - share)
+        return float(np.sqrt(np.interp(kept, pixels, squared) / kept))
+
+    without = {f"pooled_rmse_without_{round(share * 100)}": rmse_without(share) for share in DROPPED_SHARES}
+    return {"pooled_rmse": rmse_without(0), **without}
 
 
 def mean_scores(per_image: list[dict[str, float]]) -> dict[str, float]:

@@ -89,9 +89,11 @@ def _report(figures: dict[str, Any]) -> str:
         lines += _table(figures, _RECIPE)
     if "coverage_90" in figures:
         percents = [round(share * 100) for share in DROPPED_SHARES]
-        falls = ", ".join(f"{percent}%: {figures[f'rmse_without_{percent}']:.3f} m" for percent in percents)
         lines += ["", f"the 90% interval covers {figures['coverage_90']:.1%} of pixels"]
-        lines.append(f"rmse without the least certain {falls}")
+        lines.append("rmse without the least certain" + "".join(f"{percent:7}%" for percent in (0, *percents)))
+        for whose, key in ("each image", "rmse"), ("all images together", "pooled_rmse"):
+            left = [figures[key], *(figures[f"{key}_without_{percent}"] for percent in percents)]
+            lines.append(f"  of {whose:25}" + "".join(f"{rmse:8.3f}" for rmse in left))
     if figures["classes"]:
         lines += ["", f"{'class':14}{'pixels':>12}  delta1  abs_rel     rmse"]
         row = "{name:14}{pixels:12,}{delta1:8.4f}{abs_rel:9.4f}{rmse:9.4f}"

@@ -12,7 +12,7 @@ from edge_depth.data.layouts.cityscapes import CLASS_NAMES
 from edge_depth.data.sample import IGNORED_CLASS, Sample
 from edge_depth.errors import EdgeDepthError
 from edge_depth.geometry import Camera
-from edge_depth.metrics import depth_scores, mean_scores, uncertainty_scores
+from edge_depth.metrics import LEVELS, depth_scores, mean_scores, pooled_scores, uncertainty_scores, uncertainty_sums
 from edge_depth.resize import size_of
 from edge_depth.runtime.model import DepthModel
 
@@ -55,7 +55,7 @@ def evaluate(
     if model.units == "relative":
         alignment = "inverse-depth" if model.card.provenance.get("gives") == "inverse" else "depth"
     per_image: list[dict[str, float]] = []
-    class_sums = np.zeros((4, 256))
+    class_sums, sums_by_uncertainty = np.zeros((4, 256)), np.zeros((2, LEVELS))
     unscored = unsuited = 0
     for sample in samples:
         window = protocol.window(sample.image.shape[:2])
@@ -73,7 +73,9 @@ def evaluate(
         predicted_m = predicted.clip(NEAREST_M, min(protocol.max_depth_m, 1e9))
         scores = depth_scores(predicted_m, true_m)
         if not alignment and result.uncertainty is not None:
-            scores |= uncertainty_scores(predicted_m, true_m, result.uncertainty[window][valid])
+            uncertainty_m = result.uncertainty[window][valid]
+            scores |= uncertainty_scores(predicted_m, true_m, uncertainty_m)
+            sums_by_uncertainty += uncertainty_sums(predicted_m, true_m, uncertainty_m)
         if protocol.name == "fcrn":
             scores |= _recipe_scores(predicted_m - true_m, sample.stored.depth_scale)
         if sample.classes is not None:
@@ -94,7 +96,8 @@ def evaluate(
             *(unsuited, protocol.name),
         )
     figures = {"images": len(per_image), "unscored": unscored, "protocol": protocol.name, "alignment": alignment}
-    return {**figures, **mean_scores(per_image), "classes": _class_scores(class_sums)}
+    pooled = pooled_scores(sums_by_uncertainty) if sums_by_uncertainty.any() else {}
+    return {**figures, **mean_scores(per_image), **pooled, "classes": _class_scores(class_sums)}
 
 
 def _aligned(predicted: np.ndarray, true_m: np.ndarray, inverse: bool) -> np.ndarray:

@@ -78,6 +78,13 @@ def test_uncertainty():
     assert (scores["coverage_90"], scores["rmse_without_10"], scores["rmse_without_20"]) == (0.9, 1, 0)
 
 
+def test_pooled_scores_drop_the_least_certain_pixels_of_all_images():
+    model = Answers([[2] * 10], np.float32([[0.1] * 8 + [1, 4]]))
+    scores = evaluate(model, [sample([[2] * 8 + [5, 8]]), sample([[3] * 8 + [0, 0]]), sample([[3, 3] + [0] * 8])], FULL)
+    assert scores["pooled_rmse"] == pytest.approx(np.sqrt((9 + 36 + 10) / 20))
+    assert scores["pooled_rmse_without_10"] == scores["pooled_rmse_without_50"] == pytest.approx(np.sqrt(10 / 18))
+
+
 def test_classes_are_pooled_and_255_is_ignored():
     labelled = sample([[2, 4, 1, 1, 0]], classes=np.uint8([[0, 0, 13, 255, 10]]))
     assert evaluate(Answers([[2] * 5]), [labelled], FULL)["classes"] == {
