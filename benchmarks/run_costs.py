@@ -17,14 +17,15 @@ SIZE = 1920, 1080
 
 
 def measured(*arguments):
-    """Seconds, peak MB and the JSON that Python printed with these arguments."""
+    """Seconds, peak MB, cores kept busy, and the JSON that Python printed with these arguments."""
     started_s = time.perf_counter()
     with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {arguments}")
-    return time.perf_counter() - started_s, usage.ru_maxrss * 1024 / 1e6, json.loads(output)
+    taken_s = time.perf_counter() - started_s
+    return taken_s, usage.ru_maxrss * 1024 / 1e6, (usage.ru_utime + usage.ru_stime) / taken_s, json.loads(output)
 
 
 def make_inputs(folder, frames):
@@ -43,6 +44,7 @@ def make_inputs(folder, frames):
 
 def stage_rates(folder, model_name):
     """Frames a second of each stage alone. In a process of its own, as a child's peak memory counts its parent's."""
+    from concurrent.futures import ThreadPoolExecutor
     from contextlib import closing
 
     from edge_depth import load
@@ -52,6 +54,7 @@ def stage_rates(folder, model_name):
     from edge_depth.live.picture import Painter
     from edge_depth.live.recorder import Recorder
     from edge_depth.live.result import StreamDepth
+    from edge_depth.ort import usable_cores
 
     def rate(work, items):
         started_s, count = time.perf_counter(), 0
@@ -67,6 +70,8 @@ def stage_rates(folder, model_name):
         rates["model"] = rate(model, frames)
         rates["--save-depth"] = rate(depth_pngs(folder / "own").write, results)
         rates["--save-video"] = rate(recorder.write, results)
+    with load(model_name, threads=(usable_cores() + 1) // 2) as model, ThreadPoolExecutor(2) as pool:
+        rates["model, two frames at a time"] = rate(id, pool.map(model, frames))
     return rates
 
 
@@ -87,15 +92,20 @@ def main():
     with TemporaryDirectory() as name:
         folder = Path(name)
         for _ in range(args.rounds):
-            alone = measured(__file__, "--stages-in", folder, "--model", args.model, "--frames", args.frames)[2]
+            alone = measured(__file__, "--stages-in", folder, "--model", args.model, "--frames", args.frames)[-1]
             row = {f"{stage} alone, fps": fps for stage, fps in alone.items()}
             row["one image, s"] = measured(*run, folder / "in.jpg", "--save-depth", folder / "one")[0]
             for flags in (), ("--save-depth", folder / "depth"), ("--save-video", folder / "out.mp4"):
-                _, peak_mb, figures = measured(*run, folder / "in.mp4", *flags)
+                _, peak_mb, cores, figures = measured(*run, folder / "in.mp4", *flags)
                 slowest = min(alone[stage] for stage in ("decode", "model", *flags[:1]))
                 label = " ".join(("run", *flags[:1]))
                 row[f"{label}, fps"], row[f"{label}, peak MB"] = figures["fps"], peak_mb
                 row[f"{label}, share of the slowest stage"] = figures["fps"] / slowest
+                row[f"{label}, cores busy"] = cores
+            everything = "--save-depth", folder / "depth", "--save-video", folder / "out.mp4", "--save-cloud", folder
+            row["run with all three outputs, peak MB"] = measured(*run, folder / "in.mp4", *everything, "--frames", 20)[
+                1
+            ]
             rounds.append(row)
     print(json.dumps({key: round(statistics.median(row[key] for row in rounds), 2) for key in rounds[0]}, indent=2))
 

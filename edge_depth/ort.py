@@ -1,5 +1,6 @@
-"""Importing ONNX Runtime, which can take the whole process down on a Jetson."""
+"""Importing ONNX Runtime, which can take the whole process down on a Jetson, and the cores that it may use."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -11,6 +12,10 @@ from typing import Any
 from edge_depth.errors import EdgeDepthError
 
 OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

@@ -29,10 +29,15 @@ def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
 def _area_average(image: np.ndarray, size: Size) -> np.ndarray:
     """INTER_AREA's result, sooner. NumPy sums the rows with vector instructions, which leaves OpenCV little to read.
 
-    Sampling tricks (linear, then halving) are no faster, and miss by a grey level on detailed pictures.
+    Sampling linearly and then halving is a little faster, but misses by a grey level on detailed pictures.
     """
-    periods = math.gcd(len(image), size[1])
-    rows_in, rows_out = len(image) // periods, size[1] // periods
+    width, height = size_of(image)
+    # OpenCV has vector code for halving alone. It rounds up by an eighth of a level, so it is used only once.
+    if width % (2 * size[0]) == 0 and height % (2 * size[1]) == 0:
+        height //= 2
+        image = cv2.resize(image, (width // 2, height), interpolation=cv2.INTER_AREA)
+    periods = math.gcd(height, size[1])
+    rows_in, rows_out = height // periods, size[1] // periods
     if image.dtype != np.uint8 or not 3 * rows_out <= rows_in <= 65535 // 255:
         return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     rows = image.reshape(periods, rows_in, -1)

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     options.add_backend(parser)
     options.add_precision(parser, "fp16 on a GPU; on a CPU, the fastest that passes the drift check")
+    parser.add_argument("--threads", type=options.positive_int, metavar="N", help="cores for one frame, on the CPU")
     add_camera_options(parser)
     add_scale_option(parser)
     parser.add_argument("--smooth", action="store_true", help="steady the depth over time")
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     from edge_depth.live.memory import return_free_memory, share_one_heap
     from edge_depth.live.picture import Painter
     from edge_depth.live.pipeline import Pipeline
-    from edge_depth.live.stream import Capture, Settings
+    from edge_depth.live.stream import Capture, Settings, threads_for
     from edge_depth.live.window import Window, can_show_window
 
     _check_flags(args)
@@ -94,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
             listener = stack.enter_context(listen(*args.serve))
         capture = stack.enter_context(closing(Capture(paced(source) if watched else source)))
         choices = {name: getattr(args, name) for name in ("backend", "precision", "intrinsics", "fov", "scale")}
-        model = stack.enter_context(load(args.model, **choices))
+        model = stack.enter_context(load(args.model, threads=args.threads or threads_for(capture.source), **choices))
         return_free_memory()
         painter = Painter(model, tuple(args.range) if args.range else None)
         extras = painter.extras if shows_window or args.save_video else frozenset()

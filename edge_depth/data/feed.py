@@ -36,6 +36,12 @@ class Source:
     length: int | None = None
     files: tuple[Path, ...] = ()  # that no output may replace
     names: tuple[str, ...] = ()  # its frames', if they have any
+    paced: bool = False
+
+    @property
+    def can_run_ahead(self) -> bool:
+        """Whether the next frame is there to be started on. Waiting for it would make this one's result older."""
+        return not self.live and not self.paced and self.length != 1
 
 
 Connect = Callable[[], cv2.VideoCapture]  # gives a capture whose first frame is grabbed, or raises EdgeDepthError
@@ -53,7 +59,7 @@ def paced(source: Source) -> Source:
                     stop.wait(last.captured_at_s + frame.timestamp_s - last.timestamp_s - time.monotonic())
                 yield (last := replace(frame, captured_at_s=time.monotonic()))
 
-    return source if source.live else replace(source, frames=frames)
+    return source if source.live else replace(source, frames=frames, paced=True)
 
 
 def with_first_frame(capture: cv2.VideoCapture, explain: Callable[[], str]) -> cv2.VideoCapture:

@@ -24,6 +24,7 @@ def load(
     fov: float | None = None,
     scale: float | str | Path | None = None,
     target: str | None = None,
+    threads: int | None = None,
 ) -> DepthModel:
     """Open a depth model. Call the result on a BGR frame, and close it or use it in a `with`.
 
@@ -33,10 +34,13 @@ def load(
     intrinsics, fov: the camera, as a calibration file, or as degrees across the frame's width.
     scale: multiplies the depth. A number, or a file from `edge-depth scale`.
     target: "tensorrt" runs TensorRT's graph on the CPU, to see what its precision costs.
+    threads: the most cores that the network takes for one frame on the CPU. By default, all.
     """
     _check_choice("backend", backend, ("auto", "tensorrt", "cpu"))
     _check_choice("precision", precision, (None, *PRECISIONS))
     _check_choice("target", target, (None, "tensorrt", "cpu"))
+    if threads is not None and not (isinstance(threads, int) and threads > 0):
+        raise EdgeDepthError(f"threads is {threads!r}. Give a whole number of at least 1.")
     camera = camera_from(intrinsics, fov)
     found = model if isinstance(model, FoundModel) else find_model(model)
     factor, camera = resolve_scale(scale, found.card, camera)
@@ -45,7 +49,7 @@ def load(
         precision = found.card.precision
     if _runs_on_gpu(found, backend, target):
         return open_engine(_engine(found, precision or "fp16"), camera, factor)
-    return open_onnx(_cpu_graph(found, precision, target), camera, factor)
+    return open_onnx(_cpu_graph(found, precision, target), camera, factor, threads)
 
 
 def _check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:

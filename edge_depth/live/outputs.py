@@ -19,6 +19,12 @@ from edge_depth.runtime.result import Depth
 DISK = Lock()  # held while writing, so that no other output takes the room that the video has just found free
 PLY_VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 3)])
 PLY_CHUNK = 1 << 16
+# Depth packs faster and smaller as differences from the row above. Older OpenCV has no choice of filter.
+PNG_SETTINGS = (
+    (cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP)
+    if hasattr(cv2, "IMWRITE_PNG_FILTER")
+    else ()
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ def clouds(folder: Path, max_uncertainty: float | None) -> Output:
 
 
 def png_from_depth(result: Depth) -> bytes:
-    return cv2.imencode(".png", result.millimetres())[1].tobytes()
+    return cv2.imencode(".png", result.millimetres(), PNG_SETTINGS)[1].tobytes()
 
 
 def nameless_file_in(folder: Path) -> IO[bytes]:

@@ -4,6 +4,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -20,9 +21,12 @@ from edge_depth.live.handoff import Handoff
 from edge_depth.live.result import StreamDepth
 from edge_depth.live.smoothing import Smoother
 from edge_depth.live.tally import Tally
+from edge_depth.ort import usable_cores
 from edge_depth.runtime.colours import DepthRange
 from edge_depth.runtime.model import DepthModel
 from edge_depth.runtime.result import Depth
+
+Submit = Callable[..., Callable[[], Depth]]
 
 
 class Capture:
@@ -67,6 +71,8 @@ class Settings:
 def results(capture: Capture, model: DepthModel, settings: Settings, tally: Tally) -> Iterator[StreamDepth]:
     smoother = Smoother() if settings.smooth else None
     dropped_before = 0
+    ahead = capture.source.can_run_ahead  # which fills the gaps that one frame leaves in the GPU or the cores
+    submit = _on_threads(model.submit) if ahead and model.backend == "cpu" else model.submit
 
     def submitted() -> Iterator[tuple[Frame, Callable[[], Depth]]]:
         nonlocal dropped_before
@@ -81,10 +87,8 @@ def results(capture: Capture, model: DepthModel, settings: Settings, tally: Tall
                 asked_at_s = time.monotonic()
             if not capture.source.live:  # a recording's first frames were read while the model loaded
                 frame = replace(frame, captured_at_s=max(frame.captured_at_s, asked_at_s))
-            yield frame, model.submit(frame.image, extras=extras, colour_range=settings.colour_range)
+            yield frame, submit(frame.image, extras=extras, colour_range=settings.colour_range)
 
-    # Running a frame ahead overlaps its upload with the GPU's work, but would make a live frame older.
-    ahead = model.backend != "cpu" and not capture.source.live
     for index, (frame, collect) in enumerate(_one_ahead(submitted()) if ahead else submitted()):
         depth = collect()
         if smoother:
@@ -94,6 +98,17 @@ def results(capture: Capture, model: DepthModel, settings: Settings, tally: Tall
         yield result
     if capture.frames.error and tally.frames != settings.frames:
         raise capture.frames.error
+
+
+def threads_for(source: Source) -> int | None:
+    """Two frames on half of the cores each go faster than one on all, where the threads wait for each other."""
+    return (usable_cores() + 1) // 2 if source.can_run_ahead else None
+
+
+def _on_threads(submit: Submit) -> Submit:
+    """The CPU's back end does a frame's work in the thread that submits it."""
+    pool = ThreadPoolExecutor(2, "frame")  # whose threads end when it is dropped
+    return lambda *arguments, **options: pool.submit(lambda: submit(*arguments, **options)()).result
 
 
 def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:
@@ -160,5 +175,5 @@ def stream(
         if not isinstance(model, DepthModel):
             from edge_depth.deploy.load import load
 
-            model = resources.enter_context(load(model, **load_options))
+            model = resources.enter_context(load(model, **{"threads": threads_for(capture.source), **load_options}))
         return Stream(capture, model, Settings(smooth=smooth), resources.pop_all())

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_depth.card import Card, card_from_metadata
 from edge_depth.errors import EdgeDepthError
-from edge_depth.ort import load_onnxruntime
+from edge_depth.ort import load_onnxruntime, usable_cores
 from edge_depth.resize import depth_from_output, input_from_frame
 from edge_depth.runtime.backend import RAW_UNCERTAINTY, Maps, Request, check_tensors
 
@@ -22,7 +22,9 @@ else:
 _FATAL_ONLY = 4  # errors come back as exceptions; logged too, they would be shown twice
 
 
-def onnx_session(model: "onnx.ModelProto | Path | bytes", *, fuse_qdq: bool = True) -> ort.InferenceSession:
+def onnx_session(
+    model: "onnx.ModelProto | Path | bytes", *, fuse_qdq: bool = True, threads: int | None = None
+) -> ort.InferenceSession:
     """Without `fuse_qdq`, Q/DQ pairs round in float, as TensorRT's INT8 does and a CPU's integer kernels may not."""
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
@@ -30,8 +32,8 @@ def onnx_session(model: "onnx.ModelProto | Path | bytes", *, fuse_qdq: bool = Tr
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # About what waking a thread costs. Left to spin for longer, they burn a busy machine's time waiting for each other.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
-    if hasattr(os, "sched_getaffinity") and len(allowed := os.sched_getaffinity(0)) < (os.cpu_count() or 1):
-        options.intra_op_num_threads = len(allowed)  # by itself it counts cores that this process may not use
+    if threads or usable_cores() < (os.cpu_count() or 1):  # by itself it counts cores that this process may not use
+        options.intra_op_num_threads = min(threads or usable_cores(), usable_cores())
     if not fuse_qdq:
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     content = (
@@ -53,11 +55,11 @@ def _name(model: object) -> str:
 class CpuBackend:
     name = "cpu"
 
-    def __init__(self, model: Path | bytes) -> None:
-        session = onnx_session(model)
+    def __init__(self, model: Path | bytes, threads: int | None = None) -> None:
+        session = onnx_session(model, threads=threads)
         self.card: Card = card_from_metadata(session.get_modelmeta().custom_metadata_map, _name(model))
         if self.card.target == "tensorrt":
-            session = onnx_session(model, fuse_qdq=False)
+            session = onnx_session(model, fuse_qdq=False, threads=threads)
         types = {"tensor(uint8)": "uint8", "tensor(float)": "float32"}
         tensors = [*session.get_inputs(), *session.get_outputs()]
         check_tensors({t.name: (types.get(t.type, t.type), tuple(t.shape)) for t in tensors}, self.card, _name(model))

@@ -125,10 +125,12 @@ def _bgr(frame: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(frame, cv2.COLOR_BGRA2BGR if frame.shape[2:] == (4,) else cv2.COLOR_GRAY2BGR)
 
 
-def open_onnx(model: Path | bytes, camera: Camera | None = None, scale: float | None = None) -> DepthModel:
+def open_onnx(
+    model: Path | bytes, camera: Camera | None = None, scale: float | None = None, threads: int | None = None
+) -> DepthModel:
     from edge_depth.runtime.cpu import CpuBackend
 
-    backend = CpuBackend(model)
+    backend = CpuBackend(model, threads)
     return DepthModel(backend, backend.card, camera, scale)
 
 

@@ -36,6 +36,13 @@ def test_without_a_gpu_it_says_why_and_in_which_precision(tiny_onnx, caplog):
     assert "no NVIDIA driver" in caplog.text and "fp32" in caplog.text
 
 
+def test_threads_limit_the_network(tiny_onnx):
+    with load(tiny_onnx, threads=1) as model:
+        assert model._backend._session.get_session_options().intra_op_num_threads == 1
+    with pytest.raises(EdgeDepthError, match="at least 1"):
+        load(tiny_onnx, threads=0)
+
+
 def test_tensorrt_never_falls_back(tiny_onnx):
     with pytest.raises(EdgeDepthError, match="no NVIDIA driver"):
         load(tiny_onnx, backend="tensorrt")

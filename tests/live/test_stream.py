@@ -6,11 +6,11 @@ import pytest
 
 import edge_depth
 from benchmarks.live_rig import number_in, sleeping_model
-from edge_depth.data.feed import Frame, Source
+from edge_depth.data.feed import Frame, Source, paced
 from edge_depth.errors import EdgeDepthError
-from edge_depth.live.stream import Capture, Settings, results
+from edge_depth.live.stream import Capture, Settings, results, threads_for
 from edge_depth.live.tally import Tally
-from tests.live.helpers import eventually, live_source, scene, write_video
+from tests.live.helpers import PATIENCE_S, eventually, live_source, scene, write_video
 
 
 def capture_threads():
@@ -73,6 +73,25 @@ def test_a_gpu_runs_a_frame_ahead_on_files_only(live, expected):
     list(results(capture, model, Settings(frames=3), Tally()))
     capture.close()
     assert " ".join(calls) == expected
+
+
+def test_two_frames_of_a_file_share_the_cpu_and_come_out_in_order(tmp_path):
+    model, together = sleeping_model(0), threading.Barrier(2)
+    submit = model.submit
+
+    def meeting(frame, **options):
+        together.wait(PATIENCE_S)
+        return submit(frame, **options)
+
+    model.submit = meeting
+    found = edge_depth.stream(write_video(tmp_path / "clip.mp4", 6), model)
+    assert [number_in(result.frame) for result in found] == list(range(6))
+
+
+def test_only_a_file_that_nobody_watches_halves_the_threads(monkeypatch):
+    monkeypatch.setattr("edge_depth.live.stream.usable_cores", lambda: 6)
+    video, image = (Source("test", None, length=length) for length in (30, 1))
+    assert [threads_for(source) for source in (video, paced(video), image, live_source())] == [3, None, None, None]
 
 
 def test_frames_before_a_failure_are_not_lost():
