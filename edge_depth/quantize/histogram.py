@@ -19,7 +19,7 @@ class Histogram:
 
     @property
     def peak(self) -> float:
-        return max(-self.low, self.high)
+        return max(self.high, -self.low)  # in this order, so that it is never -0.0
 
     def add(self, values: np.ndarray) -> None:
         """`values` are finite float32."""

@@ -46,3 +46,9 @@ def test_mse_finds_the_least_squared_error():
 def test_dead_and_constant_tensors_keep_their_value(method, signed_only):
     assert filled(np.zeros(9)).clipped_range(method, signed_only) == (0, 0)
     assert filled(np.full(9, -3)).clipped_range(method, signed_only) == pytest.approx((-3, 0), rel=1e-3)
+
+
+def test_no_error_at_all_is_not_shown_as_negative():
+    histogram = Histogram()
+    histogram.add(np.zeros(4, np.float32))
+    assert f"{histogram.percentile(99):.2%}" == "0.00%"
