@@ -36,10 +36,11 @@ RESNET_18 = HubFile(
     "65a5785d9156231087c481e0c7dd33a5ff6f7e3e",
     "1cf00ee468998c23d084361b02cffadabacb5074105564c596b8079f77ecb126",
 )
+# For its backbone. timm's a1 ResNet-50 amplifies noise several times more, which INT8 cannot afford.
 RESNET_50 = HubFile(
-    "timm/resnet50.a1_in1k",
-    "767268603ca0cb0bfe326fa87277f19c419566ef",
-    "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    "facebook/detr-resnet-50",
+    "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
 )
 
 

@@ -15,6 +15,7 @@ from edge_depth.training.networks.network import Network
 
 Padding = tuple[int, int, int, int]  # top, bottom, left, right
 
+BACKBONE = "model.backbone.conv_encoder.model."  # of the pretrained tensors' names
 STEM_WIDTH = 64  # every other width is a multiple of it
 STAGES = {2: "abc", 3: "abcd", 4: "abcdef", 5: "abc"}
 # The `tensorlayer` script's 0.999 leaves the statistics stale for thousands of steps. It has no effect on inference.
@@ -122,9 +123,8 @@ def features(image: Any, variant: Variant) -> Any:
 
 
 def load_pretrained(model: keras.Model) -> None:
-    """timm's ResNet-50, adapted to unnormalised input and to the place of the strides."""
-    # Its dead channels hold denormal numbers, which are very slow on a CPU.
-    tensors = {name: value * (np.abs(value) > 1e-12) for name, value in hub_tensors(RESNET_50).items()}
+    """DETR's ResNet-50, adapted to unnormalised input and to the place of the strides."""
+    tensors = {name.removeprefix(BACKBONE): value for name, value in hub_tensors(RESNET_50).items()}
 
     def stored(conv: str, norm: str) -> list[np.ndarray]:
         parts = (tensors[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var"))
@@ -154,7 +154,7 @@ def _for_raw_pixels(
 
 
 def _for_halved_input(kernel: np.ndarray) -> np.ndarray:
-    """The outer taps of timm's strided 3x3 fall between the pixels that are left here, so each is shared by two."""
+    """The outer taps of a strided 3x3 fall between the pixels that are left here, so each is shared by two."""
     shares = np.array([[0.5, 0, 0], [0.5, 1, 0.5], [0, 0, 0.5]], np.float32)
     return np.einsum("yh,xw,hwio->yxio", shares, shares, kernel, optimize=True)
 

@@ -43,7 +43,7 @@ def test_interleaving_is_a_transposed_convolution(variant, d_top):
 
 
 def test_the_pretrained_stem_takes_raw_pixels(model):
-    hub = hub_tensors_or_skip(RESNET_50)
+    hub = {name.removeprefix(fcrn.BACKBONE): value for name, value in hub_tensors_or_skip(RESNET_50).items()}
     encoder = [layer for layer in model.layers if layer.name.startswith(("conv1", "res", "bn")) and layer.weights]
     before = [layer.get_weights()[0] for layer in encoder]
     fcrn.load_pretrained(model)
