@@ -15,8 +15,8 @@ from edge_depth.data.sample import Sample
 from edge_depth.deploy.models import bundled_photos
 from edge_depth.deploy.options import BuildOptions
 from edge_depth.errors import EdgeDepthError
-from edge_depth.quantize.frames import split_frames, spread
-from edge_depth.quantize.table import looks_like_table
+from edge_depth.quantize.frames import frame_key, split_frames, spread
+from edge_depth.quantize.table import frame_keys_in, looks_like_table
 
 log = logging.getLogger(__name__)
 
@@ -70,21 +70,28 @@ def frame_sets(card: Card, options: BuildOptions) -> FrameSets:
             log.warning("--check is the same data as --calib, so only frames that were not calibrated on are checked")
         else:
             check = other.frames(spread(range(len(other.data)), MAX_CHECK_FRAMES), "from --check")
-            check = _without(check, calibrate, search) if calibrate else check
+            if options.precision == "int8" and calibrate:
+                check = _without(check, {frame_key(image) for used in (calibrate, search) for image in used.images()})
+            elif options.precision == "int8" and (table := given_table(options)):
+                check = _without(check, frame_keys_in(table))
     return FrameSets(check, search, calibrate)
 
 
-def _without(check: Frames, *used: Frames) -> Frames:
+def _without(check: Frames, used: set[str]) -> Frames:
     """By their pixels, since --check may share a file with --calib or hold copies of its frames."""
 
     def read() -> Iterator[Sample]:
-        seen = {cache_key(image.tobytes()) for frames in used for image in frames.images()}
-        fresh = (sample for sample in check.read() if cache_key(sample.image.tobytes()) not in seen)
-        if (first := next(fresh, None)) is None:
-            raise EdgeDepthError("every frame of --check is also in --calib. Give other frames, or leave --check out.")
-        yield first
-        yield from fresh
+        left_out = 0
+        for sample in check.read():
+            if frame_key(sample.image) in used:
+                left_out += 1
+            else:
+                yield sample
+        if left_out:
+            log.warning("left out %d frames of --check that were calibrated on", left_out)
 
+    if all(frame_key(image) in used for image in check.images()):
+        raise EdgeDepthError("every frame of --check was calibrated on. Give other frames, or leave --check out.")
     return replace(check, read=read)
 
 

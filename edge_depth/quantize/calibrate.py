@@ -18,7 +18,7 @@ from edge_depth.progress import progress
 from edge_depth.quantize.apply import grids_from, prepared, weights_from
 from edge_depth.quantize.drift import frame_drift, shown_part
 from edge_depth.quantize.equalise import channel_factors
-from edge_depth.quantize.frames import count_distinct, spread
+from edge_depth.quantize.frames import count_distinct, frame_key, spread
 from edge_depth.quantize.histogram import METHODS, Histogram
 from edge_depth.quantize.rounding import can_compensate, compensated_codes
 from edge_depth.quantize.search import MOST, float_plans
@@ -54,14 +54,20 @@ def calibrate(
     card = read_card(model)
     if (share := sum(layer.share for layer in int8_layers(model, target))) <= MOST:
         raise DriftError(f"only {share:.0%} of {card.name}'s work has an INT8 form. Use --precision fp16.")
-    with _spooled(card, frames) as images:
+    keys: set[str] = set()
+
+    def noted(frame: np.ndarray) -> np.ndarray:
+        keys.add(frame_key(frame))
+        return frame
+
+    with _spooled(card, map(noted, frames)) as images:
         factors: dict[str, list[float]] = {}
         simulator = Simulator(prepared(model, factors), target)
         if recipe.equalise:
             some = spread(images, frames_for(model, EQUALISING_FRAMES))
             factors = channel_factors(simulator.model, map(simulator.activations, progress(some, "equalising")))
             simulator = Simulator(prepared(model, factors), target)
-        judge = _Judge(card, search_frames, simulator)
+        judge = _Judge(card, map(noted, search_frames), simulator)
         searched = frames_for(model, SEARCH_FRAMES)
 
         choices = _ranges_by_method(simulator, images, list(METHODS) if recipe.method == "auto" else [recipe.method])
@@ -94,6 +100,7 @@ def calibrate(
         frames=count,
         distinct_frames=distinct,
         search_frames=min(len(judge.cases), searched),
+        frame_keys=sorted(keys),
         plans=plans,
         layer_drifts=dict(sorted(caused.items(), key=lambda item: -item[1])),
         ranges=choices[method],

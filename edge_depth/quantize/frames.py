@@ -8,6 +8,8 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from edge_depth.cache import cache_key
+
 T = TypeVar("T")
 
 TURNS = ("calibrate", "check", "search", "calibrate", "calibrate", "calibrate")
@@ -20,6 +22,10 @@ class Split:
     calibrate: list[int]
     search: list[int]
     check: list[int]
+
+
+def frame_key(image: np.ndarray) -> str:
+    return cache_key(image.tobytes())
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

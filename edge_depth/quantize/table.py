@@ -34,6 +34,7 @@ class Table:
     frames: int  # calibrated on
     distinct_frames: int
     search_frames: int
+    frame_keys: list[str]  # of the frames of both kinds, which a check leaves out
     plans: list[Plan]
     layer_drifts: dict[str, float]  # with that layer alone in INT8, largest first
     ranges: dict[str, list[float]]  # by tensor: lowest and highest value, after equalisation
@@ -109,6 +110,10 @@ def read_table(path: Path, model: ModelProto, target: str) -> Table:
     return table
 
 
+def frame_keys_in(path: Path) -> set[str]:
+    return {key for table in _read_tables(path).values() for key in table.frame_keys}
+
+
 def _read_tables(path: Path) -> dict[str, Table]:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise EdgeDepthError(f"{path} is over {MAX_TABLE_BYTES >> 20} MB, the limit for a table. Check the path.")
@@ -121,6 +126,7 @@ def _read_tables(path: Path) -> dict[str, Table]:
 
 
 def _table_from(entry: dict[str, Any]) -> Table:
+    entry = {**entry, "frame_keys": [str(key) for key in entry.get("frame_keys", ())]}
     known = {item.name: entry[item.name] for item in fields(Table)}
     known.update({item.name: item.type(known[item.name]) for item in fields(Table) if item.type in (str, int)})  # type: ignore[operator]
     known["plans"] = [

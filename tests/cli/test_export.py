@@ -60,13 +60,20 @@ def test_a_limit_out_of_reach_leaves_the_old_file_and_writes_the_report(export, 
     assert "Refused" in page and "<td>narrow</td>" in page and page.count('alt="error map"') == 6
 
 
-def test_frames_that_were_calibrated_on_are_not_checked(export, tmp_path):
+@pytest.mark.parametrize("by_table", [False, True])
+def test_frames_that_were_calibrated_on_are_not_checked(export, cli, tmp_path, by_table):
     calib, copy = (write_records(tmp_path / f"{name}.tfrecord", 4) for name in ("calib", "copy"))
     other = write_records(tmp_path / "other.tfrecord", 3, seed=5)
+    if by_table:
+        onnx.save(unet(), tmp_path / "unet.onnx")
+        cli("calibrate", "--model", tmp_path / "unet.onnx", calib, "-o", calib := tmp_path / "table.json")
     flags = "--precision", "int8", "--max-drift", "1", "--calib", calib, "--check"
-    assert export(unet(), *flags, copy, other).json["drift"] == export(unet(), *flags, other).json["drift"]
-    outcome = export(unet(), *flags, write_records(tmp_path / "part.tfrecord", 1))
-    assert outcome.status == 2 and "also in --calib" in outcome.err
+    outcome = export(unet(), *flags, copy, other)
+    assert outcome.json["drift"] == export(unet(), *flags, other).json["drift"] and "left out 4" in outcome.err
+    part = write_records(tmp_path / "part.tfrecord", 1)
+    outcome = export(unet(), *flags, part)
+    assert outcome.status == 2 and "was calibrated on" in outcome.err
+    assert export(unet(), "--precision", "fp16", "--calib", copy, "--check", part).status == 0
 
 
 def test_names_stay_text_in_the_report(export, tmp_path):
