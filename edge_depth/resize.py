@@ -32,7 +32,7 @@ def _area_average(image: np.ndarray, size: Size) -> np.ndarray:
     Sampling linearly and then halving is a little faster, but misses by a grey level on detailed pictures.
     """
     width, height = size_of(image)
-    # OpenCV has vector code for halving alone. It rounds up by an eighth of a level, so it is used only once.
+    # OpenCV has vector code for halving alone. Each halving rounds up by an eighth of a level, so this is no loop.
     if width % (2 * size[0]) == 0 and height % (2 * size[1]) == 0:
         height //= 2
         image = cv2.resize(image, (width // 2, height), interpolation=cv2.INTER_AREA)

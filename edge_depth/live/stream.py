@@ -108,7 +108,14 @@ def threads_for(source: Source) -> int | None:
 def _on_threads(submit: Submit) -> Submit:
     """The CPU's back end does a frame's work in the thread that submits it."""
     pool = ThreadPoolExecutor(2, "frame")  # whose threads end when it is dropped
-    return lambda *arguments, **options: pool.submit(lambda: submit(*arguments, **options)()).result
+
+    def on_a_thread(*arguments: Any, **options: Any) -> Callable[[], Depth]:
+        try:
+            return pool.submit(lambda: submit(*arguments, **options)()).result
+        except RuntimeError:  # pools refuse work once the main thread has returned
+            return submit(*arguments, **options)
+
+    return on_a_thread
 
 
 def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 
@@ -86,6 +88,17 @@ def test_two_frames_of_a_file_share_the_cpu_and_come_out_in_order(tmp_path):
     model.submit = meeting
     found = edge_depth.stream(write_video(tmp_path / "clip.mp4", 6), model)
     assert [number_in(result.frame) for result in found] == list(range(6))
+
+
+def test_a_stream_outlives_the_main_thread(tmp_path, tiny_onnx):
+    script = """
+import sys, threading, edge_depth
+found = edge_depth.stream(sys.argv[1], sys.argv[2])
+next(found)
+threading.Thread(target=lambda: threading.main_thread().join() or print(len(list(found)))).start()
+"""
+    command = [sys.executable, "-c", script, write_video(tmp_path / "clip.mp4", 8), tiny_onnx]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S).stdout == "7\n"
 
 
 def test_only_a_file_that_nobody_watches_halves_the_threads(monkeypatch):
