@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from edge_depth.graph.edit import attribute, copy_of, prune, set_nodes, shapes
+from edge_depth.graph.edit import attribute, constants, copy_of, prune, set_nodes, shapes
 from edge_depth.graph.qdq_layers import Layer, quantised_edges
 
 # Without VNNI, x86 adds two uint8 x int8 products in 16 bits, which 255 * 64 * 2 just fits.
@@ -122,7 +122,7 @@ def with_qdq(
                 node.input[number] = through_grid(name, grids[name].scale, grids[name].zero_point, False)
         if node.name in by_name:
             quantise_constants(node, by_name[node.name], weights[node.name])
-        elif target == "cpu" and (node.name, 0) in edges and _doubles(node, sizes, edges[node.name, 0]):
+        elif target == "cpu" and (node.name, 0) in edges and _doubles(node, model, sizes, edges[node.name, 0]):
             double_in_integers(node, edges[node.name, 0])
         elif target == "cpu" and (node.name, 0) in edges and _wants_floats(node, sizes[edges[node.name, 0]]):
             # A 1x1 pool changes no value. It keeps ONNX Runtime from quantising, crudely, a float convolution that
@@ -137,11 +137,15 @@ def with_qdq(
     return result
 
 
-def _doubles(node: NodeProto, sizes: Mapping[str, tuple[int, ...]], source: str) -> bool:
-    how = attribute(node, "mode", "nearest"), attribute(node, "coordinate_transformation_mode", "half_pixel")
-    if node.op_type != "Resize" or how != ("linear", "half_pixel") or len(shape := sizes[source]) != 4:
+def _doubles(node: NodeProto, model: ModelProto, sizes: Mapping[str, tuple[int, ...]], source: str) -> bool:
+    if node.op_type != "Resize" or attribute(node, "mode", "nearest") != "linear" or len(shape := sizes[source]) != 4:
         return False
-    return sizes[node.output[0]] == (*shape[:2], 2 * shape[2], 2 * shape[3])
+    scales = constants(model).get(node.input[2], ())  # which set the sampling, even where the size is rounded
+    return (
+        attribute(node, "coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
+        and sizes.get(node.output[0]) == (*shape[:2], 2 * shape[2], 2 * shape[3])
+        and set(scales) <= {1, 2}
+    )
 
 
 def _wants_floats(node: NodeProto, shape: tuple[int, ...]) -> bool:

@@ -10,6 +10,7 @@ import pytest
 from edge_depth.graph.edit import constants, copy_of, producers
 from edge_depth.graph.fp16 import to_fp16
 from edge_depth.graph.lint import lint
+from edge_depth.graph.qdq import set_constants
 from edge_depth.quantize.apply import int8_model
 from edge_depth.quantize.calibrate import Recipe, calibrate
 from edge_depth.runtime.cpu import onnx_session
@@ -71,6 +72,14 @@ def test_doubling_in_integers_is_bilinear_up_to_the_borders():
     expected = [cv2.resize(np.float32(plane), None, fx=2, fy=2) for plane in before[0]]
     assert np.ptp(before) > 100
     np.testing.assert_allclose(after[0], expected, atol=0.501)
+
+
+def test_a_resize_by_nearly_two_is_not_taken_for_doubling(tmp_path):
+    def nearly():
+        set_constants(model := unet(), {"twice": np.float32([1, 1, 2.05, 2.05])})
+        return model
+
+    assert kernels(quantised(nearly, "cpu"), tmp_path)["Resize"] == 1
 
 
 def test_cpu_form_pools_without_rescaling_and_cannot_saturate():
