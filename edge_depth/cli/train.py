@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument("--epochs", type=options.positive_int, metavar="N", help="default: 10"),
         group.add_argument("--batch-size", type=_within(1, 4096, int), metavar="N", help="over all devices"),
         group.add_argument("--loss", dest="losses", type=_losses, metavar="NAME[=WEIGHT],...", help=", ".join(LOSSES)),
-        group.add_argument("--optimizer", choices=("muon", "adamw", "momentum"), help="default: muon"),
+        group.add_argument("--optimizer", choices=("muon", "adamw", "momentum"), help="default: the recipe's"),
         group.add_argument("--learning-rate", type=options.positive_float, metavar="X", help="default: 0.001"),
         group.add_argument("--weight-decay", type=_within(0, 100), metavar="X"),
         group.add_argument("--warmup-epochs", type=_within(0, 10**6, int), metavar="N", help="of the last layer alone"),

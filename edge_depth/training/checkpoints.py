@@ -45,6 +45,8 @@ def _stored(path: Path) -> Arrays:
 
 
 def _assign(variables: dict[str, keras.Variable], stored: Arrays, path: Path) -> None:
+    if unused := sorted(name for name in stored.keys() - variables.keys() if "/" in name):
+        raise EdgeDepthError(f"{path} has {unused[0]}, which this network lacks. Start a new run from it with --init.")
     for name, variable in variables.items():
         if name not in stored or stored[name].shape != tuple(variable.shape):
             raise EdgeDepthError(f"{path} does not fit its run's settings at {name}. Undo any edit to the settings.")

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-MIN_SIDE = 16  # a thinner matrix, such as a head's, has too few directions to even out
+MIN_SIDE = 16  # a thinner matrix, such as the depth head's, has too few directions to even out
 ADAM_STEP_RMS = 0.2  # steps are scaled to AdamW's usual size, so that one learning rate serves both
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5

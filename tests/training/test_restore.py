@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge_depth.errors import EdgeDepthError
-from edge_depth.training.checkpoints import BEST, LAST
+from edge_depth.training.checkpoints import BEST, LAST, read_best
 from edge_depth.training.frames import load_arrays
 from edge_depth.training.model import build_model, named_weights
 from edge_depth.training.restore import restore
@@ -20,6 +20,13 @@ def model(tiny_network):
 def layers_holding(model, stored):
     same = [name for name, weight in named_weights(model).items() if np.array_equal(weight.numpy(), stored.get(name))]
     return {name.split("/")[0] for name in same}
+
+
+def test_a_run_is_not_read_into_a_network_that_lacks_one_of_its_layers(model, finished_run, tmp_path):
+    run = shutil.copytree(finished_run, tmp_path / "run")
+    np.savez(run / BEST, **load_arrays(run / BEST), **{"gone/kernel": np.ones(3)})
+    with pytest.raises(EdgeDepthError, match=r"gone/kernel.*--init"):
+        read_best(run, into=model)
 
 
 def test_a_run_gives_its_best_weights_or_else_its_last(model, finished_run, tmp_path):
