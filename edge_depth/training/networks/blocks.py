@@ -25,8 +25,7 @@ def merged(coarse: Any, fine: Any, name: str, kernel: int = 1) -> Any:
     return layers.ReLU()(conv(fine, coarse.shape[-1], f"{name}_skip", kernel, relu=False) + enlarged)
 
 
-def detailed(eighth: Any, quarter: Any, half: Any, image: Any) -> Any:
-    """Takes features from an eighth of the image's size to all of it, drawing on each finer level."""
+def detailed(eighth: Any, quarter: Any, half: Any) -> Any:
+    """Takes features from an eighth of the image's size to half of it, drawing on each finer level."""
     x = conv(merged(conv(eighth, 64, "decode8"), quarter, "merge4"), 32, "decode4")
-    x = conv(merged(x, half, "merge2"), 16, "decode2")
-    return merged(x, image, "merge1", kernel=3)
+    return conv(merged(x, half, "merge2"), 16, "decode2")

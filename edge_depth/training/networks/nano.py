@@ -44,8 +44,7 @@ def _stage(x: Any, width: int, stride: int, name: str) -> Any:
 
 
 def features(image: Any) -> Any:
-    image = normalised(image)
-    half = layers.ReLU()(_encoder_conv(image, 64, 7, 2, "embedder.embedder"))
+    half = layers.ReLU()(_encoder_conv(normalised(image), 64, 7, 2, "embedder.embedder"))
     quarter = _stage(layers.MaxPooling2D(3, 2, "same")(half), 64, 1, "encoder.stages.0")
     eighth = _stage(quarter, 128, 2, "encoder.stages.1")
     sixteenth = _stage(eighth, 256, 2, "encoder.stages.2")
@@ -54,7 +53,7 @@ def features(image: Any) -> Any:
     whole = conv(conv(coarse, 128, "context64", stride=2), 96, "context64b")
     x = conv(merged(whole, coarse, "merge32"), 96, "decode32")
     x = conv(merged(x, sixteenth, "merge16"), 96, "decode16")
-    return detailed(merged(x, eighth, "merge8"), quarter, half, image)
+    return detailed(merged(x, eighth, "merge8"), quarter, half)
 
 
 def load_pretrained(model: keras.Model) -> None:

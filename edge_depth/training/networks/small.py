@@ -7,7 +7,7 @@ from keras import layers, ops
 
 from edge_depth.geometry import Size
 from edge_depth.hub import DINOV2_SMALL, hub_tensors
-from edge_depth.training.networks.blocks import conv, detailed, normalised
+from edge_depth.training.networks.blocks import conv, detailed, merged, normalised
 from edge_depth.training.networks.dinov2 import PATCH, dinov2_tokens, load_dinov2
 from edge_depth.training.networks.network import Network
 
@@ -36,7 +36,7 @@ def features(image: Any, tokens: Any) -> Any:
 
     image = normalised(layers.Resizing(8 * rows, 8 * columns, name="shrink")(image))
     half = conv(image, 16, "detail2", stride=2)
-    return detailed(x, conv(half, 32, "detail4", stride=2), half, image)
+    return merged(detailed(x, conv(half, 32, "detail4", stride=2), half), image, "merge1", kernel=3)
 
 
 def _projected(tokens: Any, dropout: float, name: str) -> Any:
