@@ -103,9 +103,8 @@ def main():
                 row[f"{label}, share of the slowest stage"] = figures["fps"] / slowest
                 row[f"{label}, cores busy"] = cores
             everything = "--save-depth", folder / "depth", "--save-video", folder / "out.mp4", "--save-cloud", folder
-            row["run with all three outputs, peak MB"] = measured(*run, folder / "in.mp4", *everything, "--frames", 20)[
-                1
-            ]
+            _, peak_mb, _, _ = measured(*run, folder / "in.mp4", *everything, "--frames", 20)
+            row["run with all three outputs, peak MB"] = peak_mb
             rounds.append(row)
     print(json.dumps({key: round(statistics.median(row[key] for row in rounds), 2) for key in rounds[0]}, indent=2))
 

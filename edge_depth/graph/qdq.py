@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from edge_depth.graph.edit import attribute, constants, copy_of, prune, set_nodes, shapes
+from edge_depth.graph.edit import attribute, copy_of, prune, set_nodes, shapes
 from edge_depth.graph.qdq_layers import Layer, quantised_edges
 
 # Without VNNI, x86 adds two uint8 x int8 products in 16 bits, which 255 * 64 * 2 just fits.
@@ -140,7 +140,8 @@ def with_qdq(
 def _doubles(node: NodeProto, model: ModelProto, sizes: Mapping[str, tuple[int, ...]], source: str) -> bool:
     if node.op_type != "Resize" or attribute(node, "mode", "nearest") != "linear" or len(shape := sizes[source]) != 4:
         return False
-    scales = constants(model).get(node.input[2], ())  # which set the sampling, even where the size is rounded
+    # The scales set the sampling, even where the size is rounded.
+    scales = next((numpy_helper.to_array(t) for t in model.graph.initializer if t.name == node.input[2]), ())
     return (
         attribute(node, "coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
         and sizes.get(node.output[0]) == (*shape[:2], 2 * shape[2], 2 * shape[3])

@@ -1,6 +1,5 @@
 """The hardware, versions and memory that go with a timing."""
 
-import os
 import platform
 import re
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_depth import __version__, trt
+from edge_depth.ort import usable_cores
 from edge_depth.runtime.device import Device
 
 
@@ -23,7 +23,7 @@ def machine(on_gpu: bool = False) -> dict[str, Any]:
         versions[tools.library], gpu = tools.version, tools.gpu
     return {
         "cpu": _field("/proc/cpuinfo", "model name") or platform.machine(),
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": usable_cores(),
         "gpu": gpu.name if gpu else None,
         "power_mode": _power_mode(),
         "versions": versions,

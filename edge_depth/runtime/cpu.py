@@ -32,8 +32,9 @@ def onnx_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # About what waking a thread costs. Left to spin for longer, they burn a busy machine's time waiting for each other.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
-    if threads or usable_cores() < (os.cpu_count() or 1):  # by itself it counts cores that this process may not use
-        options.intra_op_num_threads = min(threads or usable_cores(), usable_cores())
+    cores = usable_cores()
+    if threads or cores < (os.cpu_count() or 1):  # by itself it counts cores that this process may not use
+        options.intra_op_num_threads = min(threads or cores, cores)
     if not fuse_qdq:
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     content = (
