@@ -1,4 +1,9 @@
-"""The errors that users are shown without a traceback."""
+"""The errors that users are shown without a traceback, and warnings that need saying only once."""
+
+import logging
+from functools import cache
+
+log = logging.getLogger(__name__)
 
 
 class EdgeDepthError(Exception):
@@ -34,3 +39,8 @@ def check_format(what: object, version: float, newest: int, error: type[EdgeDept
     """Refuses what a later release stored."""
     if version > newest:
         raise error(f"{what} has format {version}; this release reads up to {newest}.\nUpgrade edge-depth.")
+
+
+@cache
+def warn_once(message: str) -> None:
+    log.warning(message)

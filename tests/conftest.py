@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 from edge_depth.cli.main import main
+from edge_depth.errors import warn_once
 from tests.tiny import tiny_model
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -14,6 +15,11 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("EDGE_DEPTH_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def unwarned():
+    warn_once.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from edge_depth.camera.calibration import Calibration
@@ -15,7 +15,7 @@ from edge_depth.camera.formats.documents import plain_fields
 from edge_depth.camera.intrinsics import Intrinsics, check_fov
 from edge_depth.camera.mount import MOUNT_KEYS, Mount, check_mount_value
 from edge_depth.card import Card
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, warn_once
 from edge_depth.geometry import Size
 from edge_depth.text import cache_by_file
 
@@ -61,7 +61,7 @@ class CameraSetup:
         """Ask after `over`, since a pitch alone may yet get its height from the default."""
         if self.height_m is None:
             if self.pitch_deg or self.roll_deg:
-                _warn_once("the camera's pitch and roll have no effect without its height: give --height or height_m")
+                warn_once("the camera's pitch and roll have no effect without its height: give --height or height_m")
             return None
         return Mount(self.height_m, self.pitch_deg or 0.0, self.roll_deg or 0.0)
 
@@ -79,7 +79,7 @@ class CameraSetup:
     def scale_for(self, card: Card) -> float | None:
         """The scale, unless it was measured with another model."""
         if difference := self.scale_model and model_difference(self.scale_model, card):
-            _warn_once(f"the camera's scale is not used: it was measured with another model: {difference}")
+            warn_once(f"the camera's scale is not used: it was measured with another model: {difference}")
             return None
         return self.scale
 
@@ -144,7 +144,7 @@ def camera_setup(
     if isinstance(setup.calibration, Calibration):
         _check(setup.calibration, setup.camera_name, setup.rectified)
     if (setup.height_m or 0) > MAX_USUAL_HEIGHT_M:
-        _warn_once(f"the camera is {setup.height_m:g} m above the floor: check that this is in metres")
+        warn_once(f"the camera is {setup.height_m:g} m above the floor: check that this is in metres")
     return setup
 
 
@@ -166,7 +166,7 @@ def camera_in(file: Path) -> CameraSetup | None:
     try:
         return _setup_in(file)
     except NoCameraError:
-        _warn_once(f"{file} describes no camera that can be read, so it is not used")
+        warn_once(f"{file} describes no camera that can be read, so it is not used")
         return None
 
 
@@ -196,7 +196,7 @@ def _setup_in(path: Path) -> CameraSetup:
                 setup, scale=stored["scale"], scale_model=json.dumps(stored["model"]) if stored["model"] else None
             )
     elif setup != NO_CAMERA and "scale" in found.fields:
-        _warn_once(f'"scale" in {path} is not used, as other programs mean other things by it: give --scale')
+        warn_once(f'"scale" in {path} is not used, as other programs mean other things by it: give --scale')
     if setup == NO_CAMERA:
         raise (NoCameraError if found.fields else EdgeDepthError)(
             f"found no camera in {path}.\n"
@@ -204,7 +204,7 @@ def _setup_in(path: Path) -> CameraSetup:
             "or the matrix as .npy or as three lines of text:\nfx 0 cx / 0 fy cy / 0 0 1"
         )
     if lens is None and any(map(_LIKE_A_LENS_KEY.fullmatch, plain_fields(found.fields))):
-        _warn_once(f"the lens in {path} is not read: give numbers for all of fx, fy, cx and cy, or for fov_deg")
+        warn_once(f"the lens in {path} is not read: give numbers for all of fx, fy, cx and cy, or for fov_deg")
     return setup
 
 
@@ -228,15 +228,10 @@ def _lens(calibration: Intrinsics | Calibration | float, size: Size, name: str |
     else:
         lens = Intrinsics.from_fov(calibration, size)
     if not lens.is_distorted and lens.fov_deg > MAX_PINHOLE_FOV_DEG:
-        _warn_once(
+        warn_once(
             f"the camera sees {lens.fov_deg:.0f} degrees, which is too wide for a pinhole. Check that its focal "
             "length is in pixels; calibrate a fisheye with `edge-depth camera --chessboard`"
         )
     if not (0 < lens.cx < size[0] and 0 < lens.cy < size[1]) and min(size) > 1:
-        _warn_once("the camera's cx, cy is not inside its frames. Check that they are in pixels, from the top left")
+        warn_once("the camera's cx, cy is not inside its frames. Check that they are in pixels, from the top left")
     return lens
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning(message)

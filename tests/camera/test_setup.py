@@ -7,17 +7,12 @@ from edge_depth import EdgeDepthError, Intrinsics
 from edge_depth.camera.camera_file import write_camera_file
 from edge_depth.camera.mount import Mount
 from edge_depth.camera.scale import scale_fits, with_scale
-from edge_depth.camera.setup import NO_CAMERA, _warn_once, camera_beside, camera_setup, model_identity
+from edge_depth.camera.setup import NO_CAMERA, camera_beside, camera_setup, model_identity
 from edge_depth.card import Card
 from tests.camera.made import LENSES, PINHOLE
 from tests.datasets.made import save
 
 CARD = Card("tiny", 32, 24)
-
-
-@pytest.fixture(autouse=True)
-def unwarned():
-    _warn_once.cache_clear()
 
 
 @pytest.fixture

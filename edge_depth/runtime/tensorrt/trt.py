@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edge_depth.errors import EdgeDepthError
+from edge_depth.errors import EdgeDepthError, warn_once
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ def load_tensorrt(prefer: str = FULL) -> Any:
             continue
         if library == RTX or OLDEST <= _numbers(module.__version__) < TOO_NEW:
             if problems and find_gpu():
-                _warn_of_substitute(library, problems[0])
+                warn_once(f"using {library}, because {problems[0]}")
             return module
         problems.append(f"TensorRT {module.__version__} is installed, but 10.3 to 11.x is needed")
     if (gpu := find_gpu()) is None:
@@ -185,11 +185,6 @@ def load_tensorrt(prefer: str = FULL) -> Any:
         "; ".join([*(problems or ["TensorRT is not installed"]), fix]),
         "\nOr write a file to carry to another machine, and build there: edge-depth export -o model.onnx",
     )
-
-
-@cache
-def _warn_of_substitute(library: str, problem: str) -> None:
-    log.warning("using %s, because %s", library, problem)
 
 
 def _driver_mismatch() -> str | None:

@@ -18,7 +18,6 @@ def test_it_finds_the_gpu_and_tensorrt(simulated_gpu):
 
 @pytest.mark.parametrize(("version", "library"), [("10.2.0", trt.RTX), ("10.13.2.6", trt.FULL), ("12.0.0", trt.RTX)])
 def test_rtx_stands_in_for_a_tensorrt_that_is_not_supported(simulated_gpu, monkeypatch, caplog, version, library):
-    trt._warn_of_substitute.cache_clear()
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", module_of("tensorrt_rtx", __version__="1.7"))
     simulated_gpu.tensorrt.__version__ = version
     assert trt.toolchain().library == trt.toolchain().library == library
