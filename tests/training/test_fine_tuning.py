@@ -74,6 +74,15 @@ def test_chosen_frames_validate_and_a_worse_result_is_not_shipped(cli, tiny_netw
     np.testing.assert_array_equal(*(load_arrays(each / BEST)["stem/kernel"] for each in (run, finished_run)))
 
 
+def test_a_fine_tuned_interval_is_widened_for_few_frames(cli, tiny_network, rooms, finished_run, tmp_path, monkeypatch):
+    command = ("train", rooms, *FLAGS, "--init", finished_run, "--epochs", 1, "--json", "-o")
+    widened = cli(*command, tmp_path / "widened").json
+    monkeypatch.setattr("edge_depth.training.epochs.few_frames_factor", lambda frames: 1)
+    plain = cli(*command, tmp_path / "plain").json
+    ratio = widened["after"]["uncertainty_factor"] / plain["after"]["uncertainty_factor"]
+    assert ratio == pytest.approx(1 + 2 / len(widened["validation_frames"]))
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_own_scenes_are_familiar_and_others_are_not(cli, tiny_network, finished_run, tmp_path, precision):
     exported = cli("export", "--model", finished_run, "--precision", precision, "-o", tmp_path / "m.onnx")
