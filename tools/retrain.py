@@ -1,76 +1,71 @@
-"""Retrain a bundled model for other cameras, from its first version. Run `small` first: it teaches `nano`.
+"""Retrain the bundled models for other cameras, from their first versions.
 
-TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py small DATA -o work
+TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py small DATA -o work --bfloat16
 TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py nano DATA -o work --bfloat16
 
-DATA holds nyu/train, cameras/ and unlabelled/, as tools/sources.py lists them. The results are the run work/NAME and
-work/NAME.onnx. Stopped, the same command goes on.
+It needs PyTorch. DATA holds nyu/train, cameras/ and unlabelled/, as tools/sources.py lists them. Whichever runs first
+trains a draft of small on measured depth, and the teacher. The results are the run work/NAME and work/NAME.onnx.
+Stopped, the same command goes on.
 """
 
 import argparse
 import logging
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 import onnx
-import tensorflow as tf
+from distil import TaughtEpochs, cropped_view, side_by_side, token_head, untaught
 from judge import Answer, answers, table
-from sources import NYU, NYU_FOV_DEG, PHOTOGRAPHS, DataSource, Frames, draw_weights, read_sources
+from lessons import COMMON, Lessons, drawn_views, fit
+from sources import NYU, PHOTOGRAPH_SOURCE, Frames, read_sources
+from teacher import taught_sources
 
-from edge_depth.datasets.dataset import open_dataset
-from edge_depth.datasets.options import ReadOptions
-from edge_depth.loading import load
 from edge_depth.training import checkpoints
-from edge_depth.training.data import label
 from edge_depth.training.encoding import encoder_function
-from edge_depth.training.epochs import Epochs
 from edge_depth.training.export import onnx_from_run
-from edge_depth.training.feed import Feed
-from edge_depth.training.frames import prepare_frames
-from edge_depth.training.model import build_encoder, build_model, card_of, network_of
+from edge_depth.training.model import build_encoder, build_model, card_of, network_of, predict_function
 from edge_depth.training.novelty import FAMILIAR_SHARE, Novelty, fit_gaussian, summary_function
-from edge_depth.training.optimizers import build_optimizer
-from edge_depth.training.settings import ANY_CAMERA, Settings, write_settings
-from edge_depth.training.start import initialise
-from edge_depth.training.views import Views, make_view, plain_views, shuffle, with_tokens
+from edge_depth.training.settings import Settings, read_settings, write_settings
+from edge_depth.training.validation import validate
+from edge_depth.training.views import plain_views, shuffle, with_tokens
 
-COMMON = Settings(fov_deg=NYU_FOV_DEG, depth_range=(0.32, 9.78), batch_size=16, epochs=1, seed=1)
 SMALL = replace(
     COMMON,
-    network="small",
-    init="small-v1",
-    augmentation=replace(ANY_CAMERA, gentle_share=0.5, zoom=(0.62, 2.0), whole_share=0.45, low_share=0.3),
-    least_epoch_views=16000,
-    weight_decay=0.1,
+    augmentation=replace(COMMON.augmentation, gentle_share=0.7, whole_share=0.6, low_share=0.2),
+    least_epoch_views=27000,
+    learning_rate=8e-4,
+    seed=3,
 )
 NANO = replace(
     COMMON,
     network="nano",
     init="nano-v1",
-    augmentation=replace(SMALL.augmentation, low_share=0.25),
+    augmentation=replace(COMMON.augmentation, low_share=0.35),
     losses={"silog": 1.0, "gradient": 0.8},
-    epochs=8,
+    epochs=5,
     least_epoch_views=20000,
-    learning_rate=1e-3,
     weight_decay=0.05,
 )
 ENCODED_SHARE = 0.3375  # of the views that small trains on, each of which then comes three times
-PHOTOGRAPH_SOURCE = DataSource("unlabelled", "photographs", 0.55)
-NOVELTY_VIEWS = 1500
+DRAFT_SHARE = 0.4  # of small's weights
+CROPPED_SHARES = {NYU: 0.5, PHOTOGRAPH_SOURCE.folder: 0.85}  # of each source's views, which teach nano tokens too
+PAIRED_SHARE = 0.3  # of those, until it settles
+NOVELTY_VIEWS = 3000
 DIRECTION_SHARE = 0.05  # of a usual room's distance
 
 
-@dataclass(frozen=True)
-class Lessons:
-    views: Views  # each with "source", its place in `sources`
-    sources: list[DataSource]
-    left_out: Frames  # NYU's held-out scenes come first
-    held: Views  # of those
-    encoder: keras.Model | None = None
+@contextmanager
+def in_float32() -> Iterator[None]:
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    yield
+    keras.config.set_dtype_policy(policy)
 
 
 def settling(settings: Settings, start: Path) -> Settings:
@@ -86,58 +81,55 @@ def settling(settings: Settings, start: Path) -> Settings:
     )
 
 
-def drawn_views(settings: Settings, frames: Frames) -> tuple[Views, Views]:
-    """Endless views, and for each its frame's number and how far its scale is forgiven."""
-    draw, card = shuffle(draw_weights(frames), settings.seed), card_of(settings)
-
-    def view(number):
-        rng = np.random.default_rng([settings.seed, 1, number])
-        return make_view(frames[draw(number)][1], card, settings.augmentation, rng)
-
-    def origin(number):
-        return {"source": np.array(draw(number)), "scale_forgiven": np.float32(frames[draw(number)][0].scale_forgiven)}
-
-    return view, origin
-
-
-def small_lessons(settings: Settings, data: Path, work: Path) -> Lessons:
-    training, left_out = read_sources(data, work / "frames")
-    encoder, (view, origin) = build_encoder(SMALL), drawn_views(settings, training)
-    encode, plain = encoder_function(encoder, int8=True), plain_views([frame for _, frame in left_out], card_of(SMALL))
+def small_lessons(settings: Settings, training: Frames, left_out: Frames, work: Path) -> Lessons:
+    with in_float32():
+        encoder = build_encoder(settings)
+    encode, (view, origin) = encoder_function(encoder, int8=True), drawn_views(settings, training)
+    plain = plain_views([frame for _, frame in left_out], card_of(settings))
     held = with_tokens(plain, len(left_out), encode, work / "left_out")
     count = round(ENCODED_SHARE * settings.least_epoch_views)
-    kept, order = (
-        with_tokens(view, count, encode, work / f"views{settings.seed}"),
-        shuffle(np.ones(count), settings.seed),
-    )
-    sources = [source for source, _ in training]
+    kept = with_tokens(view, count, encode, work / f"views{settings.seed}")
+    order, sources = shuffle(np.ones(count), settings.seed), [source for source, _ in training]
     return Lessons(lambda number: kept(order(number)) | origin(order(number)), sources, left_out, held, encoder)
 
 
-def nano_lessons(settings: Settings, data: Path, work: Path) -> Lessons:
-    training, left_out = read_sources(data, work / "frames")
-    with load(work / "small.onnx", precision="fp32") as teacher:
-        for folder in PHOTOGRAPHS:
-            photos = open_dataset([data / "unlabelled" / folder], ReadOptions(), depth="optional")
-            frames = prepare_frames(photos, work / "frames" / folder, card_of(NANO), partial(label, teacher))
-            training += [(PHOTOGRAPH_SOURCE, replace(frame, scene=str(frame.path), camera=None)) for frame in frames]
-    view, origin = drawn_views(settings, training)
-    held = plain_views([frame for _, frame in left_out], card_of(NANO))
-    return Lessons(lambda number: view(number) | origin(number), [source for source, _ in training], left_out, held)
+def nano_lessons(settings: Settings, training: Frames, left_out: Frames, head: keras.Model) -> Lessons:
+    (moved, origin), card, how = drawn_views(settings, training), card_of(settings), settings.augmentation
+    taught = [frame for source, frame in training if source.folder in CROPPED_SHARES]
+
+    def view(number):
+        rng, own = np.random.default_rng([settings.seed, 2, number]), origin(number)
+        source, frame = training[own["source"]]
+        if rng.random() >= CROPPED_SHARES.get(source.folder, 0):
+            return moved(number) | {"taught": untaught(card)} | own
+        cropped = cropped_view(frame, card, how, rng)
+        if how == NANO.augmentation and rng.random() < PAIRED_SHARE:
+            cropped = side_by_side(cropped, cropped_view(taught[rng.integers(len(taught))], card, how, rng), rng)
+        return cropped | own
+
+    held = plain_views([frame for _, frame in left_out], card)
+    return Lessons(view, [source for source, _ in training], left_out, held, epochs=partial(TaughtEpochs, head=head))
 
 
-def fit(settings: Settings, lessons: Lessons, run: Path) -> keras.Model:
-    nyu = [frame for source, frame in lessons.left_out if source.folder == NYU]
-    feed = Feed(lessons.views, settings.least_epoch_views, lessons.held, len(nyu), len({each.scene for each in nyu}))
-    steps = math.ceil(feed.training_count / settings.batch_size)
-    keras.utils.set_random_seed(settings.seed)
-    model = build_model(settings, lessons.encoder)
-    initialise(model, settings)
-    optimizer = build_optimizer(settings, steps, model)
-    done = checkpoints.restore_last(run, model, optimizer) if (run / checkpoints.LAST).is_file() else 0
+def two_stages(settings: Settings, lessons_for: Callable[[Settings], Lessons], run: Path) -> Lessons:
+    fit(settings, lessons_for(settings), first := run.with_name(f"{run.name}-first"))
+    settings = settling(settings, first)
+    fit(settings, lessons := lessons_for(settings), run)
+    return lessons
+
+
+def average(taught: Path, draft: Path, lessons: Lessons, run: Path) -> None:
+    """Weights between those of two runs do better on other cameras than either's."""
+    settings = read_settings(taught)
+    with in_float32():
+        model, earlier = build_model(settings, lessons.encoder), build_model(settings, lessons.encoder)
+    checkpoints.read_best(draft, into=earlier)
+    step = checkpoints.read_best(taught, into=model).step
+    pairs = zip(model.get_weights(), earlier.get_weights(), strict=True)
+    model.set_weights([new + DRAFT_SHARE * (old - new) for new, old in pairs])
+    scores, _ = validate(predict_function(model, network_of(settings)), lessons.held, *lessons.nyu_counts)
     write_settings(run, settings)
-    Epochs(settings, run, tf.distribute.get_strategy(), True, model, optimizer, feed, steps).finish(done)
-    return model
+    checkpoints.save_best(run, model, checkpoints.Best(step, scores))
 
 
 def interval_factor(found: list[Answer], scores: dict[str, float]) -> float:
@@ -160,8 +152,12 @@ def novelty_of_rooms(summaries: np.ndarray, kinds: np.ndarray) -> Novelty:
     return Novelty(plain.centre, np.hstack([plain.whitening, directions * gains]))
 
 
-def finish(settings: Settings, lessons: Lessons, model: keras.Model, run: Path) -> None:
-    network, best = network_of(settings), checkpoints.read_best(run)
+def finish(lessons: Lessons, run: Path) -> None:
+    """Fits the interval's width, and what is familiar."""
+    settings = read_settings(run)
+    with in_float32():
+        network, model = network_of(settings), build_model(settings, lessons.encoder)
+    best = checkpoints.read_best(run, into=model)
     summarise, views = summary_function(model, network), map(lessons.views, range(NOVELTY_VIEWS))
     kinds, summaries = zip(*((lessons.sources[view["source"]].kind, summarise(view)) for view in views), strict=True)
     novelty = novelty_of_rooms(np.array(summaries), np.array(kinds))
@@ -174,21 +170,34 @@ def finish(settings: Settings, lessons: Lessons, model: keras.Model, run: Path) 
     print(table(found, best.scores, novelty), flush=True)
 
 
+def export(run: Path) -> None:
+    with in_float32():
+        onnx.save(onnx_from_run(run), run.with_suffix(".onnx"))
+
+
+def remake(name: str, data: Path, work: Path) -> None:
+    if not (work / "draft.onnx").is_file():
+        measured = read_sources(data, work / "frames")
+        two_stages(COMMON, lambda settings: small_lessons(settings, *measured, work), work / "draft")
+        export(work / "draft")
+    sources, run, head = taught_sources(data, work), work / name, token_head()
+    if name == "small":
+        lessons = small_lessons(SMALL, *sources, work)
+        fit(replace(SMALL, init=str(work / "draft")), lessons, work / "small-first")
+        average(work / "small-first", work / "draft", lessons, run)
+    else:
+        lessons = two_stages(NANO, lambda settings: nano_lessons(settings, *sources, head), run)
+    finish(lessons, run)
+    export(run)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("name", choices=("small", "nano"))
     parser.add_argument("data", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--bfloat16", action="store_true", help="faster for nano on a CPU with AMX")
+    parser.add_argument("--bfloat16", action="store_true", help="faster on a CPU with AMX")
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    settings, read_lessons = {"small": (SMALL, small_lessons), "nano": (NANO, nano_lessons)}[args.name]
-    first, run = args.output / f"{args.name}-first", args.output / args.name
     keras.config.set_dtype_policy("mixed_bfloat16" if args.bfloat16 else "float32")
-    if not (first / checkpoints.BEST).is_file():
-        fit(settings, read_lessons(settings, args.data, args.output), first)
-    settings = settling(settings, first)
-    lessons = read_lessons(settings, args.data, args.output)
-    finish(settings, lessons, fit(settings, lessons, run), run)
-    keras.config.set_dtype_policy("float32")
-    onnx.save(onnx_from_run(run), args.output / f"{args.name}.onnx")
+    remake(args.name, args.data, args.output)
