@@ -1,7 +1,6 @@
 """What the stages of retraining share: views drawn from the sources, and a run of training on them."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,7 +39,6 @@ class Lessons:
     left_out: Frames  # NYU's held-out scenes come first
     held: Views  # of those
     encoder: keras.Model | None = None
-    epochs: Callable[..., Epochs] = Epochs
 
     @property
     def nyu_counts(self) -> tuple[int, int]:
@@ -72,4 +70,4 @@ def fit(settings: Settings, lessons: Lessons, run: Path) -> None:
     optimizer = build_optimizer(settings, steps, model)
     done = checkpoints.restore_last(run, model, optimizer) if (run / checkpoints.LAST).is_file() else 0
     write_settings(run, settings)
-    lessons.epochs(settings, run, tf.distribute.get_strategy(), True, model, optimizer, feed, steps).finish(done)
+    Epochs(settings, run, tf.distribute.get_strategy(), True, model, optimizer, feed, steps).finish(done)

@@ -4,7 +4,7 @@ TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py small DATA -o work --bfloat16
 TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py nano DATA -o work --bfloat16
 
 It needs PyTorch. DATA holds nyu/train, cameras/ and unlabelled/, as tools/sources.py lists them. Whichever runs first
-trains a draft of small on measured depth, and the teacher. The results are the run work/NAME and work/NAME.onnx.
+trains a draft of small, on measured depth alone. The results are the run work/NAME and work/NAME.onnx.
 Stopped, the same command goes on.
 """
 
@@ -14,17 +14,15 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 import onnx
-from distil import TaughtEpochs, cropped_view, side_by_side, token_head, untaught
 from judge import Answer, answers, table
 from lessons import COMMON, Lessons, drawn_views, fit
-from sources import NYU, PHOTOGRAPH_SOURCE, Frames, read_sources
-from teacher import taught_sources
+from sources import NYU, DataSource, Frames, read_sources
+from teacher import drafted_photographs, taught_photographs
 
 from edge_depth.training import checkpoints
 from edge_depth.training.encoding import encoder_function
@@ -46,16 +44,15 @@ NANO = replace(
     COMMON,
     network="nano",
     init="nano-v1",
-    augmentation=replace(COMMON.augmentation, low_share=0.35),
+    augmentation=replace(COMMON.augmentation, low_share=0.25),
     losses={"silog": 1.0, "gradient": 0.8},
-    epochs=5,
+    epochs=8,
     least_epoch_views=20000,
     weight_decay=0.05,
 )
 ENCODED_SHARE = 0.3375  # of the views that small trains on, each of which then comes three times
 DRAFT_SHARE = 0.4  # of small's weights
-CROPPED_SHARES = {NYU: 0.5, PHOTOGRAPH_SOURCE.folder: 0.85}  # of each source's views, which teach nano tokens too
-PAIRED_SHARE = 0.3  # of those, until it settles
+PHOTOGRAPHS_WEIGHT = {"small": 0.9, "nano": 0.55}  # beside those of SOURCES
 NOVELTY_VIEWS = 3000
 DIRECTION_SHARE = 0.05  # of a usual room's distance
 
@@ -93,22 +90,10 @@ def small_lessons(settings: Settings, training: Frames, left_out: Frames, work: 
     return Lessons(lambda number: kept(order(number)) | origin(order(number)), sources, left_out, held, encoder)
 
 
-def nano_lessons(settings: Settings, training: Frames, left_out: Frames, head: keras.Model) -> Lessons:
-    (moved, origin), card, how = drawn_views(settings, training), card_of(settings), settings.augmentation
-    taught = [frame for source, frame in training if source.folder in CROPPED_SHARES]
-
-    def view(number):
-        rng, own = np.random.default_rng([settings.seed, 2, number]), origin(number)
-        source, frame = training[own["source"]]
-        if rng.random() >= CROPPED_SHARES.get(source.folder, 0):
-            return moved(number) | {"taught": untaught(card)} | own
-        cropped = cropped_view(frame, card, how, rng)
-        if how == NANO.augmentation and rng.random() < PAIRED_SHARE:
-            cropped = side_by_side(cropped, cropped_view(taught[rng.integers(len(taught))], card, how, rng), rng)
-        return cropped | own
-
-    held = plain_views([frame for _, frame in left_out], card)
-    return Lessons(view, [source for source, _ in training], left_out, held, epochs=partial(TaughtEpochs, head=head))
+def nano_lessons(settings: Settings, training: Frames, left_out: Frames) -> Lessons:
+    view, origin = drawn_views(settings, training)
+    held = plain_views([frame for _, frame in left_out], card_of(settings))
+    return Lessons(lambda number: view(number) | origin(number), [source for source, _ in training], left_out, held)
 
 
 def two_stages(settings: Settings, lessons_for: Callable[[Settings], Lessons], run: Path) -> Lessons:
@@ -176,17 +161,21 @@ def export(run: Path) -> None:
 
 
 def remake(name: str, data: Path, work: Path) -> None:
+    training, left_out = read_sources(data, work / "frames")
     if not (work / "draft.onnx").is_file():
-        measured = read_sources(data, work / "frames")
-        two_stages(COMMON, lambda settings: small_lessons(settings, *measured, work), work / "draft")
+        two_stages(COMMON, lambda settings: small_lessons(settings, training, left_out, work), work / "draft")
         export(work / "draft")
-    sources, run, head = taught_sources(data, work), work / name, token_head()
+    photos, run = drafted_photographs(data, work), work / name
+    if name == "small":  # nano does no better on other cameras with the teacher's depth than with the draft's
+        photos = taught_photographs(photos, training, left_out, work)
+    source = DataSource("unlabelled", "photographs", PHOTOGRAPHS_WEIGHT[name])
+    training += [(source, photo) for photo in photos]
     if name == "small":
-        lessons = small_lessons(SMALL, *sources, work)
+        lessons = small_lessons(SMALL, training, left_out, work)
         fit(replace(SMALL, init=str(work / "draft")), lessons, work / "small-first")
         average(work / "small-first", work / "draft", lessons, run)
     else:
-        lessons = two_stages(NANO, lambda settings: nano_lessons(settings, *sources, head), run)
+        lessons = two_stages(NANO, lambda settings: nano_lessons(settings, training, left_out), run)
     finish(lessons, run)
     export(run)
 

@@ -31,7 +31,6 @@ class DataSource:
         return self.folder.removeprefix("cameras/")
 
 
-PHOTOGRAPH_SOURCE = DataSource("unlabelled", "photographs", 0.9)
 SOURCES = (
     DataSource(NYU, "rooms", 0.640),
     DataSource("cameras/asus", "rooms", 0.070, ROOM_SCALE_FORGIVEN),
