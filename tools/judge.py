@@ -11,7 +11,7 @@ from edge_depth.metrics import has_value, mean_scores, within_delta
 from edge_depth.resize import size_of
 from edge_depth.training.frames import shrink_depth
 from edge_depth.training.heads import depth_and_uncertainty
-from edge_depth.training.model import model_inputs
+from edge_depth.training.model import model_inputs, on_one_view
 from edge_depth.training.networks.network import Architecture
 from edge_depth.training.novelty import Novelty, with_summary
 from edge_depth.training.views import Views
@@ -33,13 +33,13 @@ def answers(model: keras.Model, network: Architecture, frames: Frames, views: Vi
 
     @tf.function
     def forward(inputs):
-        *raw, summary = tapped(inputs)
+        *raw, summary = on_one_view(tapped, inputs)
         return *depth_and_uncertainty(raw, network), summary
 
     found = []
     for number, (source, _) in enumerate(frames):
         view = views(number)
-        depth, uncertainty, summary = forward({name: value[None] for name, value in model_inputs(view).items()})
+        depth, uncertainty, summary = forward(model_inputs(view))
         maps = [value.numpy()[0, ..., 0] for value in (depth, uncertainty)]
         true_m = shrink_depth(view["depth"], size_of(maps[0]))
         found.append(Answer(source, *(each[has_value(true_m)] for each in (true_m, *maps)), summary.numpy().ravel()))

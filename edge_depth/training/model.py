@@ -53,14 +53,15 @@ def model_inputs(view: dict[str, Any]) -> dict[str, Any]:
     return {name: tf.cast(view[name], tf.float32) for name in ("image", "tokens") if name in view}
 
 
+def on_one_view(model: keras.Model, view: dict[str, Any]) -> list[Any]:
+    """The outputs, as a batch of one. It runs as a pair, since oneDNN has no fast AVX2 kernel for a lone image."""
+    pair = {name: tf.stack([value, value]) for name, value in model_inputs(view).items()}
+    return [output[:1] for output in tf.nest.flatten(model(pair))]
+
+
 def predict_function(model: keras.Model, network: Architecture) -> Callable[[dict[str, Any]], tuple[Any, Any]]:
     """From one view to its depth and uncertainty."""
-
-    def predict(view: dict[str, Any]) -> tuple[Any, Any]:
-        raw = model({name: value[None] for name, value in model_inputs(view).items()})
-        return depth_and_uncertainty(tf.nest.flatten(raw), network)
-
-    return tf.function(predict)
+    return tf.function(lambda view: depth_and_uncertainty(on_one_view(model, view), network))
 
 
 def named_weights(model: keras.Model) -> dict[str, keras.Variable]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from edge_depth.training.feed import Feed
 from edge_depth.training.frames import Arrays
-from edge_depth.training.model import model_inputs
+from edge_depth.training.model import model_inputs, on_one_view
 from edge_depth.training.networks.network import Architecture
 
 VARIANCE_FLOOR = 0.2  # of the mean variance. Without it, few frames or INT8's noise would make everything novel
@@ -67,8 +67,8 @@ def with_summary(model: keras.Model, network: Architecture) -> keras.Model:
 
 def summary_function(model: keras.Model, network: Architecture) -> Callable[[Arrays], np.ndarray]:
     tapped = with_summary(model, network)
-    forward = tf.function(lambda inputs: tf.cast(tapped(inputs)[-1], tf.float32))
-    return lambda view: forward({name: value[None] for name, value in model_inputs(view).items()}).numpy().ravel()
+    forward = tf.function(lambda inputs: tf.cast(on_one_view(tapped, inputs)[-1], tf.float32))
+    return lambda view: forward(model_inputs(view)).numpy().ravel()
 
 
 def novelty_from_feed(model: keras.Model, network: Architecture, feed: Feed) -> Novelty:
