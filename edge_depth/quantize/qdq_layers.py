@@ -158,13 +158,18 @@ def _integer_regions(model: ModelProto, convolutions: list[Layer]) -> Edges:
     readers, outputs = consumers(model), output_names(model)
     layers = {layer.name for layer in convolutions}
     available = {layer.input for layer in convolutions}
+    always_measured = {layer.input for layer in int8_layers(model, "cpu")}  # by the tables of every release
+
+    def saturation_replaces(after: list[NodeProto]) -> bool:
+        return _only(after, "Relu") or (_only(after, "Clip") and after[0].output[0] in always_measured)
+
     possible = []
     for node in model.graph.node:
         data = node.input[: None if node.op_type in ("Add", "Concat") else 1]
         if node.name in layers or (node.op_type in ("Add", *MOVING_OPS) and available.issuperset(data)):
             result = node.output[0]
-            if node.op_type not in MOVING_OPS and _only(readers[result], "Relu") and result not in outputs:
-                result = readers[result][0].output[0]  # saturation at zero does the Relu's work
+            if node.op_type not in MOVING_OPS and saturation_replaces(readers[result]) and result not in outputs:
+                result = readers[result][0].output[0]
             available.add(result)
             possible.append((node, data, result))
     edges: Edges = {}

@@ -74,6 +74,21 @@ def unet():
     return _model(body, weights, twice=np.array([1, 1, 2, 2], np.float32))
 
 
+def mobile():
+    """A depthwise convolution between two ReLU6, and a third ReLU6 that only the head reads."""
+    body = """
+        stem = Conv <pads = [2, 2, 2, 2], strides = [2, 2]> (centred, w0, b0)
+        wide = Clip (stem, zero, six)
+        depthwise = Conv <pads = [1, 1, 1, 1], group = 32> (wide, w1, b1)
+        mixed = Clip (depthwise, zero, six)
+        last = Conv (mixed, w2, b2)
+        features = Clip (last, zero, six)
+        head = Conv (features, w3, b3)"""
+    kernels = (32, 3, 5, 5), (32, 1, 3, 3), (32, 32, 1, 1), (1, 32, 1, 1)
+    weights = {f"w{n}": shape for n, shape in enumerate(kernels)} | {f"b{n}": s[:1] for n, s in enumerate(kernels)}
+    return _model(body, weights, zero=np.float32(0), six=np.float32(6))
+
+
 def transformer():
     """Its layer norm has one channel far larger than the rest, as trained ones do."""
     body = """

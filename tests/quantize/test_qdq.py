@@ -13,7 +13,7 @@ from edge_depth.quantize.calibrate import Recipe, table_from_frames
 from edge_depth.quantize.qdq import set_constants
 from edge_depth.runtime.onnxruntime import onnx_session
 from tests.graph.sketch import kernels
-from tests.quantize.cases import scenes, transformer, unet
+from tests.quantize.cases import mobile, scenes, transformer, unet
 
 
 @cache
@@ -40,7 +40,7 @@ def test_tensorrt_form_follows_nvidias_rules():
     assert values["w1/scale"].shape == (32,) and values["pooled/scale"].shape == ()
 
 
-@pytest.mark.parametrize("make", [unet, transformer])
+@pytest.mark.parametrize("make", [unet, mobile, transformer])
 def test_tensorrt_form_passes_the_lint(make):
     assert lint(to_fp16(quantised(make, "tensorrt"))) == []
 
@@ -49,6 +49,13 @@ def test_cpu_form_stays_in_integer_kernels(tmp_path):
     found = kernels(quantised(unet, "cpu"), tmp_path)
     assert (found["QLinearConv"], found["QLinearAdd"], found["Relu"], found["Resize"]) == (6, 1, 0, 0)
     assert kernels(quantised(transformer, "cpu"), tmp_path)["MatMulIntegerToFloat"] == 2
+
+
+def test_saturation_replaces_a_relu6_wherever_released_tables_have_its_range(tmp_path):
+    model = quantised(mobile, "cpu")
+    found = kernels(model, tmp_path)
+    assert (found["QLinearConv"], found["Clip"]) == (3, 1)
+    assert "features/scale" not in constants(model)
 
 
 def test_a_float_layer_between_integer_ones_stays_float(tmp_path):
