@@ -15,22 +15,20 @@ import onnx
 import tensorflow as tf
 
 from edge_depth.card import write_card
-from edge_depth.graph import edit
 from edge_depth.graph.clean import clean
 from edge_depth.media.images import read_image
 from edge_depth.models.find import BUNDLED, bundled_photos, find_model
+from edge_depth.models.presets import find_preset
 from edge_depth.resize import input_from_frame
 from edge_depth.runtime.onnxruntime import onnx_session
 from edge_depth.training.checkpoints import read_best
 from edge_depth.training.convert import onnx_from_function
 from edge_depth.training.export import depth_function
-from edge_depth.training.heads import LOG_SCALE_LIMIT
+from edge_depth.training.exported_weights import weights_from_onnx
 from edge_depth.training.model import build_encoder, build_model, card_of, network_of
-from edge_depth.training.networks.small import PROJECTION_SCALE
+from edge_depth.training.restore import restore_weights
 from edge_depth.training.settings import Settings, read_settings
 
-# Constant factors after these layers, which our export has multiplied into their weights.
-FOLDED = {"patches": PROJECTION_SCALE, "summary": PROJECTION_SCALE, "ConvSpread": 1 / LOG_SCALE_LIMIT}
 TOLERANCE = 1e-3  # small's bundle has its position embedding in FP16, and Keras has it from the hub
 
 
@@ -38,15 +36,12 @@ def function_of_bundled(name):
     """The bundled graph's weights, back in Keras. It fails unless the two then give the same maps."""
     found = find_model(name)
     graph, provenance = found.fp32(), found.card.provenance
-    settings, values = Settings(network=name, head=provenance["head"]), edit.constants(graph)
+    settings = Settings(network=find_preset(name).network, name=name, head=provenance["head"])
     encoder = build_encoder(settings)
     model = build_model(settings, encoder)
-    for layer in model.layers:
-        if layer.weights:
-            folded = np.float32(FOLDED.get(layer.name, 1))
-            layer.kernel.assign(values[f"{layer.name}/Conv.weight"].transpose(2, 3, 1, 0) / folded)
-            layer.bias.assign(values[f"{layer.name}/Conv.bias"] / folded)
-    forward = depth_function(model, network_of(settings), encoder, provenance["validation"])
+    restore_weights(model, weights_from_onnx(graph, model, network_of(settings)), name)
+    factors = provenance["validation"] | {"depth_factor": 1.0}  # that one is now in the weights
+    forward = depth_function(model, network_of(settings), encoder, factors)
     image = input_from_frame(found.card, read_image(bundled_photos()[0]))
     session = onnx_session(graph)
     for output, tensor in forward(image).items():

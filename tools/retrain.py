@@ -1,10 +1,10 @@
-"""Retrain the bundled models for other cameras, from their first versions.
+"""Retrain the bundled models.
 
 TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py small DATA -o work --bfloat16
-TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py nano DATA -o work --bfloat16
+TF_ENABLE_ONEDNN_OPTS=1 python tools/retrain.py nano DATA -o work
 
-It needs PyTorch. DATA holds nyu/train, cameras/ and unlabelled/, as tools/sources.py lists them. Whichever runs first
-trains a draft of small, on measured depth alone. The results are the run work/NAME and work/NAME.onnx.
+It needs PyTorch. DATA holds nyu/train, cameras/ and unlabelled/, as tools/sources.py lists them. nano learns from the
+bundled small, so bundle that first. The results are the run work/NAME and work/NAME.onnx.
 Stopped, the same command goes on.
 """
 
@@ -22,11 +22,12 @@ import onnx
 from judge import Answer, answers, table
 from lessons import COMMON, Lessons, drawn_views, fit
 from sources import NYU, DataSource, Frames, read_sources
-from teacher import drafted_photographs, taught_photographs
+from teacher import labelled_photographs, taught_photographs
 
 from edge_depth.training import checkpoints
 from edge_depth.training.encoding import encoder_function
 from edge_depth.training.export import onnx_from_run
+from edge_depth.training.frames import TrainingFrame
 from edge_depth.training.model import build_encoder, build_model, card_of, network_of, predict_function
 from edge_depth.training.novelty import FAMILIAR_SHARE, Novelty, fit_gaussian, summary_function
 from edge_depth.training.settings import Settings, read_settings, write_settings
@@ -42,12 +43,12 @@ SMALL = replace(
 )
 NANO = replace(
     COMMON,
-    network="nano",
-    init="nano-v1",
+    network="lite",
+    init=None,
     augmentation=replace(COMMON.augmentation, low_share=0.25),
     losses={"silog": 1.0, "gradient": 0.8},
-    epochs=8,
-    least_epoch_views=20000,
+    epochs=7,
+    least_epoch_views=10000,
     weight_decay=0.05,
 )
 ENCODED_SHARE = 0.3375  # of the views that small trains on, each of which then comes three times
@@ -73,7 +74,7 @@ def settling(settings: Settings, start: Path) -> Settings:
         augmentation=replace(settings.augmentation, gentle_share=0.9, whole_share=0.7, low_share=0.12),
         learning_rate=0.5 * settings.learning_rate,
         least_epoch_views=settings.least_epoch_views // 2,
-        epochs=math.ceil(settings.epochs / 3),
+        epochs=math.ceil(2 * settings.epochs / 3),
         seed=2,
     )
 
@@ -160,24 +161,33 @@ def export(run: Path) -> None:
         onnx.save(onnx_from_run(run), run.with_suffix(".onnx"))
 
 
-def remake(name: str, data: Path, work: Path) -> None:
-    training, left_out = read_sources(data, work / "frames")
+def with_photographs(training: Frames, photos: list[TrainingFrame], name: str) -> Frames:
+    source = DataSource("unlabelled", "photographs", PHOTOGRAPHS_WEIGHT[name])
+    return training + [(source, photo) for photo in photos]
+
+
+def train_small(data: Path, training: Frames, left_out: Frames, work: Path) -> Lessons:
+    """A draft learns from measured depth alone, and then from the photographs too."""
     if not (work / "draft.onnx").is_file():
         two_stages(COMMON, lambda settings: small_lessons(settings, training, left_out, work), work / "draft")
         export(work / "draft")
-    photos, run = drafted_photographs(data, work), work / name
-    if name == "small":  # nano does no better on other cameras with the teacher's depth than with the draft's
-        photos = taught_photographs(photos, training, left_out, work)
-    source = DataSource("unlabelled", "photographs", PHOTOGRAPHS_WEIGHT[name])
-    training += [(source, photo) for photo in photos]
-    if name == "small":
-        lessons = small_lessons(SMALL, training, left_out, work)
-        fit(replace(SMALL, init=str(work / "draft")), lessons, work / "small-first")
-        average(work / "small-first", work / "draft", lessons, run)
-    else:
-        lessons = two_stages(NANO, lambda settings: nano_lessons(settings, training, left_out), run)
-    finish(lessons, run)
-    export(run)
+    drafted = labelled_photographs(data, work / "draft.onnx", work / "drafted")
+    training = with_photographs(training, taught_photographs(drafted, training, left_out, work), "small")
+    lessons = small_lessons(SMALL, training, left_out, work)
+    fit(replace(SMALL, init=str(work / "draft")), lessons, work / "small-first")
+    average(work / "small-first", work / "draft", lessons, work / "small")
+    return lessons
+
+
+def train_nano(data: Path, training: Frames, left_out: Frames, work: Path) -> Lessons:
+    training = with_photographs(training, labelled_photographs(data, "small", work / "labelled"), "nano")
+    return two_stages(NANO, lambda settings: nano_lessons(settings, training, left_out), work / "nano")
+
+
+def remake(name: str, data: Path, work: Path) -> None:
+    train = train_small if name == "small" else train_nano
+    finish(train(data, *read_sources(data, work / "frames"), work), work / name)
+    export(work / name)
 
 
 if __name__ == "__main__":

@@ -35,12 +35,12 @@ DRAWN_VIEWS = 1800  # beside a plain one of each NYU frame
 DRAFT_SHARE, DRAFT_SHARE_OF_DETAIL, DETAIL_PIXELS = 0.25, 0.7, 4.0
 
 
-def drafted_photographs(data: Path, work: Path) -> list[TrainingFrame]:
+def labelled_photographs(data: Path, model: Path | str, cache: Path) -> list[TrainingFrame]:
     frames = []
-    with load(work / "draft.onnx", precision="fp32") as draft:
+    with load(model, precision="fp32") as labeller:
         for folder in PHOTOGRAPHS:
             photos = open_dataset([data / "unlabelled" / folder], ReadOptions(), depth="optional")
-            frames += prepare_frames(photos, work / "frames" / folder, STORED_FOR, partial(label, draft))
+            frames += prepare_frames(photos, cache / folder, STORED_FOR, partial(label, labeller))
     return [replace(frame, scene=str(frame.path), camera=None) for frame in frames]
 
 

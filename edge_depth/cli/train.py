@@ -12,6 +12,7 @@ from edge_depth.cli.data_options import add_data_options, read_options
 from edge_depth.errors import EdgeDepthError
 from edge_depth.models.presets import find_preset, versions_of
 
+NETWORKS = ("lite", "nano", "small", "fcrn", "fcrn-tensorlayer")
 LOSSES = ("berhu", "silog", "gradient")
 OTHER_FLAGS = {"fov_deg": "--fov", "camera": "the camera flags", "validation_data": "--validate"}
 
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Each of these is a field of the run's settings, and is left to the recipe when it is not given.
     group = parser.add_argument_group("settings")
     flags = [
-        group.add_argument("--network", choices=("nano", "small", "fcrn", "fcrn-tensorlayer"), help="default: nano"),
+        group.add_argument("--network", choices=NETWORKS, help="default: that of --init, or nano"),
         group.add_argument("--head", choices=("laplace", "mixture", "plain"), help="default: laplace"),
         group.add_argument("--size", type=options.size, metavar="WxH", help="the network's input"),
         group.add_argument("--epochs", type=options.positive_int, metavar="N", help="default: 10"),

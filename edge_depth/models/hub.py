@@ -50,6 +50,11 @@ DINOV2_SMALL = HubFile(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
 )
+EFFICIENTNET_LITE0 = HubFile(
+    "timm/efficientnet_lite0.ra_in1k",
+    "29046ba6cc39eacfd5c7e6ffc1ae6188cfaa7609",
+    "96c33bc4ce15e6f834b0f7da41d4bae33547fff1e88e0ba1e812a148693d5dd4",
+)
 RESNET_18 = HubFile(
     "microsoft/resnet-18",
     "65a5785d9156231087c481e0c7dd33a5ff6f7e3e",

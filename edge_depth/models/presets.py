@@ -49,13 +49,13 @@ _SMALL = Preset(
     network="small",
     default_on=("gpu",),
 )
-_NANO = replace(_SMALL, name="nano", file="nano-v2", hub_file=None, network="nano", default_on=("gpu", "cpu"))
+_NANO = replace(_SMALL, name="nano", file="nano-v2", hub_file=None, network="lite", default_on=("gpu", "cpu"))
 
 PRESETS = (
     _SMALL,
     _NANO,
     replace(_SMALL, version=1, scenes="rooms", file="small"),
-    replace(_NANO, version=1, scenes="rooms", file="nano"),
+    replace(_NANO, version=1, scenes="rooms", file="nano", network="nano"),
     Preset(
         "depth-anything",
         version=2,

@@ -23,7 +23,8 @@ def weights_from_onnx(graph: ModelProto, model: keras.Model, network: Architectu
         if (kernel := stored.get(f"{layer.name}/Conv.weight")) is None:
             continue
         factor = np.float32(folded.get(layer.name, 1))
-        own = {"kernel": kernel.transpose(2, 3, 1, 0) / factor, "bias": stored[f"{layer.name}/Conv.bias"] / factor}
+        axes = (2, 3, 0, 1) if isinstance(layer, keras.layers.DepthwiseConv2D) else (2, 3, 1, 0)
+        own = {"kernel": kernel.transpose(axes) / factor, "bias": stored[f"{layer.name}/Conv.bias"] / factor}
         if isinstance(layer, GainedConv):
             own["kernel"], own["gain"] = split_gain(own["kernel"])
         if layer.name == DEPTH_LAYER:

@@ -125,6 +125,8 @@ def _settings_of_preset(preset: Preset) -> dict[str, Any]:
 def settings_from(recipe: str | None, chosen: dict[str, Any]) -> Settings:
     """A recipe with the user's choices over it."""
     if preset := find_preset(chosen.get("init")):
+        if chosen.get("network") == preset.name:  # which means the preset's own, whatever it is called
+            chosen = {name: value for name, value in chosen.items() if name != "network"}
         recipe, chosen = recipe or "fine-tune", _settings_of_preset(preset) | chosen
     recipe = recipe or "default"
     if recipe == "fcrn" and chosen.get("init"):

@@ -24,6 +24,6 @@ def test_the_plain_graph_gives_the_bundled_depth(monkeypatch, tmp_path):
 
 
 def test_weights_that_come_back_wrong_are_refused(monkeypatch):
-    monkeypatch.setattr(plain_export, "FOLDED", {})
+    monkeypatch.setattr("edge_depth.training.exported_weights.LOG_SCALE_LIMIT", 1)
     with pytest.raises(AssertionError, match="not the bundled nano"):
         plain_export.function_of("nano")

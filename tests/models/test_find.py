@@ -34,6 +34,11 @@ def test_a_bundled_model_is_found_without_a_network(name, most_bytes, offline):
     assert found.path.stat().st_size <= most_bytes
 
 
+@pytest.mark.parametrize(("name", "size"), [("nano", (192, 144)), ("small", (336, 252))])
+def test_a_name_keeps_the_input_size_that_programs_rely_on(name, size):
+    assert find_model(name).card.input_size == size
+
+
 def test_finding_a_bundled_model_does_not_import_onnx():
     code = "import sys, edge_depth.loading as m; m.find_model('nano').digest; print('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

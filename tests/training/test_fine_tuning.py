@@ -45,6 +45,10 @@ def test_training_starts_from_exactly_what_a_preset_computes(preset):
     np.testing.assert_allclose(factor, factor.mean(), rtol=5e-3)
 
 
+def test_naming_a_preset_as_the_network_too_changes_nothing():
+    assert settings_from(None, {"init": "nano", "network": "nano"}) == settings_from(None, {"init": "nano"})
+
+
 def test_a_bundled_model_is_fine_tuned(cli, rooms, tmp_path):
     command = ("train", rooms, "--init", "nano", "--size", "32x32", "--epochs", 1, "--batch-size", 32, "--json")
     result = cli(*command, "--depth-scale", "mm", "-o", tmp_path / "site").json

@@ -1,4 +1,4 @@
-"""`nano`: ResNet-18 to its third stage, a branch that sees the whole picture, and a thin decoder."""
+"""`nano`, the network of `nano-v1`: ResNet-18 to its third stage, a branch for the whole picture, a thin decoder."""
 
 from typing import Any
 
