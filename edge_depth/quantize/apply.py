@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from edge_depth.graph.edit import copy_of
 from edge_depth.quantize.equalise import equalise
 from edge_depth.quantize.qdq import WEIGHT_LIMITS, Int8Grid, Weights, activation_grid, weight_scales, with_qdq
-from edge_depth.quantize.qdq_layers import Layer, add_missing_biases, int8_layers
+from edge_depth.quantize.qdq_layers import Layer, add_missing_biases, bottleneck_expansions, int8_layers
 from edge_depth.quantize.rounding import nearest_codes
 from edge_depth.quantize.table import Table, damaged_table_error, unpack_nudges
 
@@ -79,6 +79,8 @@ def int8_model(model: ModelProto, table: Table, float_layers: Sequence[str]) -> 
     try:
         values = _Equalised(model, table.equalisation)
         layers = [layer for layer in int8_layers(values.outline, table.target) if layer.name not in float_layers]
+        optional = bottleneck_expansions(values.outline)  # tables from 0.1.0 may lack their ranges
+        layers = [layer for layer in layers if layer.input in table.ranges or layer.name not in optional]
         weights = {
             layer.name: weights_from(
                 layer, values, table.target, table.rounding.get(layer.name), table.bias_shifts.get(layer.name)

@@ -8,7 +8,16 @@ import numpy as np
 from onnx import ModelProto, NodeProto
 
 from edge_depth.graph.costs import macs_by_node
-from edge_depth.graph.edit import WEIGHTED_OPS, add_constant, attribute, consumers, output_names, reads, shapes
+from edge_depth.graph.edit import (
+    WEIGHTED_OPS,
+    add_constant,
+    attribute,
+    consumers,
+    output_names,
+    producers,
+    reads,
+    shapes,
+)
 
 TARGETS = ("tensorrt", "cpu")
 MOVING_OPS = ("MaxPool", "Resize", "DepthToSpace", "Concat")  # their values stay within their inputs' range
@@ -85,6 +94,18 @@ def add_missing_biases(model: ModelProto) -> None:
             layer.node.input[2:] = [add_constant(model, f"{layer.name}.bias", zeros)]
 
 
+def bottleneck_expansions(model: ModelProto) -> set[str]:
+    """A MobileNet's widening convolutions. However thin, their result costs more to convert than to make in INT8."""
+    makers = producers(model)
+
+    def before(node: NodeProto | None, *op_types: str) -> NodeProto | None:
+        maker = makers.get(node.input[0]) if node else None
+        return maker if maker and maker.op_type in op_types else None
+
+    widening = (before(before(node, "Clip"), "Conv") for node in model.graph.node if attribute(node, "group", 1) > 1)
+    return {node.name for node in widening if node and before(node, "Conv", "Add")}
+
+
 def int8_layers(model: ModelProto, target: str) -> list[Layer]:
     """The layers that gain from INT8. Heads stay in float, and so does all that serves only the novelty check."""
     needed, sizes = set(output_names(model)) - {"novelty"}, shapes(model)
@@ -92,6 +113,8 @@ def int8_layers(model: ModelProto, target: str) -> list[Layer]:
         if not needed.isdisjoint(node.output):
             needed.update(reads(node))
     dims = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+
+    expansions = bottleneck_expansions(model)
 
     def gains(layer: Layer) -> bool:
         result = layer.node.output[0]
@@ -103,7 +126,7 @@ def int8_layers(model: ModelProto, target: str) -> list[Layer]:
         if sizes.get(result, ())[2:] == (1, 1):  # next to no work, and its error would reach every pixel
             return False
         fan_in, grouped = math.prod(dims[layer.weight][1:]), attribute(layer.node, "group", 1) > 1
-        return target == "tensorrt" or grouped or fan_in >= MIN_CPU_FAN_IN
+        return target == "tensorrt" or grouped or fan_in >= MIN_CPU_FAN_IN or layer.name in expansions
 
     return list(filter(gains, weighted_layers(model)))
 

@@ -75,16 +75,18 @@ def unet():
 
 
 def mobile():
-    """A depthwise convolution between two ReLU6, and a third ReLU6 that only the head reads."""
+    """A thin expansion, a depthwise convolution between two ReLU6, and a third ReLU6 that only the head reads."""
     body = """
         stem = Conv <pads = [2, 2, 2, 2], strides = [2, 2]> (centred, w0, b0)
-        wide = Clip (stem, zero, six)
+        doubled = Add (stem, stem)
+        expand = Conv (doubled, w4, b4)
+        wide = Clip (expand, zero, six)
         depthwise = Conv <pads = [1, 1, 1, 1], group = 32> (wide, w1, b1)
         mixed = Clip (depthwise, zero, six)
         last = Conv (mixed, w2, b2)
         features = Clip (last, zero, six)
         head = Conv (features, w3, b3)"""
-    kernels = (32, 3, 5, 5), (32, 1, 3, 3), (32, 32, 1, 1), (1, 32, 1, 1)
+    kernels = (8, 3, 5, 5), (32, 1, 3, 3), (32, 32, 1, 1), (1, 32, 1, 1), (32, 8, 1, 1)
     weights = {f"w{n}": shape for n, shape in enumerate(kernels)} | {f"b{n}": s[:1] for n, s in enumerate(kernels)}
     return _model(body, weights, zero=np.float32(0), six=np.float32(6))
 

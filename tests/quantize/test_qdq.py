@@ -54,8 +54,14 @@ def test_cpu_form_stays_in_integer_kernels(tmp_path):
 def test_saturation_replaces_a_relu6_wherever_released_tables_have_its_range(tmp_path):
     model = quantised(mobile, "cpu")
     found = kernels(model, tmp_path)
-    assert (found["QLinearConv"], found["Clip"]) == (3, 1)
+    assert (found["QLinearConv"], found["Clip"]) == (4, 1)
     assert "features/scale" not in constants(model)
+
+
+def test_a_released_table_without_a_thin_expansions_range_still_applies(tmp_path):
+    table = table_from_frames(mobile(), "cpu", scenes(4), scenes(1, seed=1), Recipe("minmax", search=False))
+    del table.ranges["doubled"]
+    assert kernels(int8_model(mobile(), table, ()), tmp_path)["QLinearConv"] == 3
 
 
 def test_a_float_layer_between_integer_ones_stays_float(tmp_path):
