@@ -7,7 +7,7 @@ import numpy as np
 
 _BLOCK_OVERHEAD_BYTES = range(-32, 96)  # between two packets of a sound Matroska file; some store them shortened
 _TS_LAYOUTS = (188, 0), (192, 4), (192, 0), (204, 0)  # a packet's bytes, and the place of its sync byte
-_TS_SYNC = 0x47
+_TS_SYNC, _TS_BYTES = 0x47, 188
 _MAX_SPAN_BYTES = 1 << 26
 _HOLE = bytes(64)
 
@@ -85,7 +85,8 @@ class TransportBreaks(Breaks):
         length = min((following.pos or 0) - start + stride if following else _MAX_SPAN_BYTES, _MAX_SPAN_BYTES)
         data = self._read(start, length)
         heads = np.lib.stride_tricks.sliding_window_view(data, 4)[sync::stride].astype(np.int32)
-        if (heads[:, 0] != _TS_SYNC).any() or (len(data) < _MAX_SPAN_BYTES and (len(data) + 4 - sync) % stride > 4):
+        is_whole = len(data) % stride in (0, sync + _TS_BYTES) or len(data) == _MAX_SPAN_BYTES
+        if (heads[:, 0] != _TS_SYNC).any() or not is_whole:
             return True
         is_ours = ((heads[:, 1] << 8 | heads[:, 2]) & 0x1FFF == self._stream_id) & (heads[:, 3] & 0x10 > 0)
         counters = heads[is_ours, 3] & 15

@@ -107,6 +107,14 @@ def test_zeros_within_one_frame_are_noticed(sound, tmp_path, name):
     assert (shown(frames), damaged) == (list(frames), COUNT - len(frames))
 
 
+def test_a_cut_inside_a_transport_packets_timestamp_shows_no_stale_frame(sound, tmp_path):
+    content = sound("h264.m2ts").read_bytes()
+    for packets in range(len(content) // 384, len(content) // 384 + 6):
+        (tmp_path / "cut.m2ts").write_bytes(content[: 192 * packets + 1])
+        frames, _ = read(tmp_path / "cut.m2ts")
+        assert shown(frames) == list(frames)
+
+
 @pytest.mark.parametrize("name", [*STAMPED, "h264.mp4", "mpeg4.avi", "h264.flv"])
 def test_a_video_that_is_cut_short_says_so(sound, tmp_path, name, caplog):
     content = sound(name).read_bytes()
