@@ -40,7 +40,8 @@ def function_of_bundled(name):
     encoder = build_encoder(settings)
     model = build_model(settings, encoder)
     restore_weights(model, weights_from_onnx(graph, model, network_of(settings)), name)
-    factors = provenance["validation"] | {"depth_factor": 1.0}  # that one is now in the weights
+    scores = provenance["validation"]  # its depth factor is now in the weights, which scale the uncertainty too
+    factors = {"uncertainty_factor": scores["uncertainty_factor"] / scores["depth_factor"]}
     forward = depth_function(model, network_of(settings), encoder, factors)
     image = input_from_frame(found.card, read_image(bundled_photos()[0]))
     session = onnx_session(graph)
