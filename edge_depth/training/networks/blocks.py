@@ -14,6 +14,11 @@ def normalise(image: Any) -> Any:
     return layers.Rescaling(scale.tolist(), (-IMAGENET_MEAN * scale).tolist(), name="normalise")(image)
 
 
+def padded_evenly(x: Any, kernel: int, stride: int) -> tuple[Any, str]:
+    """A convolution's input and padding, as it was pretrained. With a stride, "same" would pad one side more."""
+    return (layers.ZeroPadding2D(kernel // 2)(x), "valid") if stride > 1 and kernel > 1 else (x, "same")
+
+
 def conv(x: Any, width: int, name: str, kernel: int = 3, stride: int = 1, relu: bool = True) -> Any:
     activation, start = ("relu", "he_uniform") if relu else (None, "glorot_uniform")
     return layers.Conv2D(width, kernel, stride, "same", activation=activation, kernel_initializer=start, name=name)(x)

@@ -9,8 +9,8 @@ import numpy as np
 from keras import layers
 
 from edge_depth.models.hub import EFFICIENTNET_LITE0, hub_tensors
-from edge_depth.training.networks.blocks import add_detail, conv, merge, normalise
-from edge_depth.training.networks.nano import STORED_RMS, GainedConv
+from edge_depth.training.networks.blocks import add_detail, conv, merge, normalise, padded_evenly
+from edge_depth.training.networks.nano import GainedConv
 from edge_depth.training.networks.network import Architecture
 
 # Width, kernel, stride and blocks of each stage after the first.
@@ -22,13 +22,8 @@ STREAM_RMS = 8.0  # between the blocks as pretrained. It is divided out, so that
 FIRST_TRAINED_STAGE = 3  # those before it are generic, and most of the cost of a step
 
 
-def _padded(x: Any, kernel: int, stride: int) -> tuple[Any, str]:
-    """Evenly, as it was pretrained; with a stride, "same" would pad one side more."""
-    return (layers.ZeroPadding2D(kernel // 2)(x), "valid") if stride > 1 else (x, "same")
-
-
 def _depthwise(x: Any, kernel: int, stride: int, name: str) -> Any:
-    x, padding = _padded(x, kernel, stride)
+    x, padding = padded_evenly(x, kernel, stride)
     return layers.DepthwiseConv2D(kernel, stride, padding, activation="relu6", trainable=False, name=name)(x)
 
 
@@ -43,7 +38,7 @@ def _block(x: Any, width: int, kernel: int, stride: int, trainable: bool, name: 
 def features(image: Any) -> Any:
     sides = image.shape[1:3]
     enlarged = (STRIDE * math.ceil(side * ENLARGEMENT / STRIDE) for side in sides)
-    x, padding = _padded(layers.Resizing(*enlarged, name="enlarge")(normalise(image)), 3, 2)
+    x, padding = padded_evenly(layers.Resizing(*enlarged, name="enlarge")(normalise(image)), 3, 2)
     x = GainedConv(32, 3, 2, padding, activation="relu6", trainable=False, name="conv_stem")(x)
     x = GainedConv(16, 1, trainable=False, name="blocks.0.0.conv_pw")(_depthwise(x, 3, 1, "blocks.0.0.conv_dw"))
     stages = [x]
@@ -84,9 +79,7 @@ def load_pretrained(model: keras.Model) -> None:
             shrunk = STREAM_RMS if part == "conv_pw" else 1.0
         gain = gamma / np.sqrt(variance + 1e-5)
         if isinstance(layer, GainedConv):
-            stored = STORED_RMS / np.sqrt(np.mean(kernel**2))
-            layer.kernel.assign(kernel.transpose(2, 3, 1, 0) * stored)
-            layer.gain.assign(gain * shrunk / stored)
+            layer.assign_pretrained(kernel.transpose(2, 3, 1, 0), gain * shrunk)
         else:
             layer.kernel.assign(kernel.transpose(2, 3, 0, 1) * gain[:, None])
         layer.bias.assign(beta - mean * gain)

@@ -7,7 +7,7 @@ import numpy as np
 from keras import layers
 
 from edge_depth.models.hub import RESNET_18, hub_tensors
-from edge_depth.training.networks.blocks import add_detail, conv, merge, normalise
+from edge_depth.training.networks.blocks import add_detail, conv, merge, normalise, padded_evenly
 from edge_depth.training.networks.network import Architecture
 
 # Adam's steps do not depend on a weight's size. Storing pretrained kernels at about ten times their usual size,
@@ -25,6 +25,11 @@ class GainedConv(layers.Conv2D):
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         return super().convolution_op(inputs, kernel * self.gain)
 
+    def assign_pretrained(self, kernel: np.ndarray, gain: np.ndarray) -> None:
+        enlargement = STORED_RMS / np.sqrt(np.mean(kernel**2))
+        self.kernel.assign(kernel * enlargement)
+        self.gain.assign(gain / enlargement)
+
 
 def split_gain(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A GainedConv's kernel and gain, from their product."""
@@ -33,11 +38,9 @@ def split_gain(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _encoder_conv(x: Any, width: int, kernel: int, stride: int, name: str) -> Any:
-    padded = stride > 1 and kernel > 1  # evenly, as it was pretrained; "same" would pad one side only
-    if padded:
-        x = layers.ZeroPadding2D(kernel // 2)(x)
+    x, padding = padded_evenly(x, kernel, stride)
     # The stem and first stage stay as pretrained: they are generic, and a third of the cost of a step.
-    return GainedConv(width, kernel, stride, "valid" if padded else "same", trainable=width > 64, name=name)(x)
+    return GainedConv(width, kernel, stride, padding, trainable=width > 64, name=name)(x)
 
 
 def _stage(x: Any, width: int, stride: int, name: str) -> Any:
@@ -76,9 +79,7 @@ def load_pretrained(model: keras.Model) -> None:
                 for part in ("weight", "bias", "running_mean", "running_var")
             )
             gain = gamma / np.sqrt(variance + 1e-5)
-            enlargement = STORED_RMS / np.sqrt(np.mean(kernel**2))
-            layer.kernel.assign(kernel * enlargement)
-            layer.gain.assign(gain / enlargement)
+            layer.assign_pretrained(kernel, gain)
             layer.bias.assign(beta - mean * gain)
 
 
