@@ -31,10 +31,11 @@ setup(
         "numpy>=1.26",
         f"numpy<2; {JETSON}",
         f"opencv-python>=4.8; {NOT_JETSON}",
+        "numba>=0.61",
         "onnx>=1.19",
         "onnxruntime>=1.23",
         "aiohttp>=3.9",
-        "av>=17",
+        "av>=17,<19",  # 19, which pip takes on Python 3.12, has no `metadata_errors`
         'backports.zstd; python_version < "3.14"',
         "charset-normalizer",
         "filelock",

@@ -12,6 +12,7 @@ from edge_depth import __version__
 from edge_depth.errors import EdgeDepthError
 from edge_depth.measure.diagnosis import Diagnosis
 from edge_depth.ort import load_onnxruntime
+from edge_depth.resize import resize_image
 from edge_depth.runtime.backends import OPENVINO
 from edge_depth.runtime.tensorrt import trt
 from edge_depth.sources.gstreamer import GSTREAMER_FIX, has_gstreamer
@@ -24,6 +25,7 @@ FIRST_JETPACK_7 = 38
 def examine() -> Iterator[Diagnosis]:
     gpu, is_jetson = trt.find_gpu(), trt.JETSON_RELEASE.exists()
     yield _software()
+    yield _numba()
     yield _openvino()
     yield _jetpack() if is_jetson else Diagnosis("JetPack", "absent", "this is not a Jetson")
     driver = _driver(is_jetson)
@@ -42,6 +44,18 @@ def _software() -> Diagnosis:
         return Diagnosis("edge-depth", "fault", "ONNX Runtime cannot be used", str(error))
     versions = [__version__, f"Python {platform.python_version()}", f"OpenCV {cv2.__version__}", *libraries]
     return Diagnosis("edge-depth", "ok", ", ".join(versions))
+
+
+def _numba() -> Diagnosis:
+    """Shrinks a frame with a compiled loop, as a CPU does with every frame."""
+    fix = "Numba must suit this NumPy: pip install --upgrade numba"
+    try:
+        shrunk = resize_image(np.full((480, 640, 3), (0, 90, 255), np.uint8), (64, 48))
+    except Exception as error:  # a broken install may fail in any way
+        return Diagnosis("Numba", "fault", f"{type(error).__name__}: {error}", fix)
+    if not (shrunk == (0, 90, 255)).all():
+        return Diagnosis("Numba", "fault", "its compiled code gives wrong results", fix)
+    return Diagnosis("Numba", "ok", import_module("numba").__version__)
 
 
 def _openvino() -> Diagnosis:

@@ -5,11 +5,9 @@ import io
 import json
 import os
 import platform
-import sys
 import threading
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -20,6 +18,7 @@ import numpy as np
 from edge_depth.cache import CacheError, cache_dir, cache_key, is_intact, write_entry
 from edge_depth.card import CARD_KEY, card_from_metadata
 from edge_depth.errors import EdgeDepthError
+from edge_depth.imports import import_without
 from edge_depth.ort import usable_cores
 from edge_depth.runtime.network import Tensors, model_name
 
@@ -50,16 +49,10 @@ def problem() -> str | None:
 @cache
 def load_openvino() -> Any:
     """The `openvino` module. Importing it sends a usage event, unless its telemetry package cannot be imported."""
-    telemetry = sys.modules.get(_TELEMETRY)
-    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
     try:
-        return import_module("openvino")
+        return import_without("openvino", hidden=_TELEMETRY)
     except (ImportError, OSError) as error:
         raise EdgeDepthError(f"OpenVINO cannot be imported: {error}\nInstall it again.") from error
-    finally:
-        sys.modules.pop(_TELEMETRY, None)
-        if telemetry:
-            sys.modules[_TELEMETRY] = telemetry
 
 
 def version() -> str:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from edge_depth import compiled
 from edge_depth.measure import doctor
 from edge_depth.runtime.tensorrt import trt
 from edge_depth.sources import usb
@@ -34,7 +35,14 @@ def test_a_machine_without_a_gpu_has_no_fault(examined, no_driver):
     status, checks = examined()
     assert status == 0
     assert {"driver", "GPU", "JetPack", "TensorRT", "pycuda", "GStreamer", "camera", "engine"} < set(checks)
-    assert checks["engine"]["status"] == "absent"
+    assert (checks["engine"]["status"], checks["Numba"]["status"]) == ("absent", "ok")
+
+
+def test_a_numba_that_cannot_be_imported_is_a_fault(examined, no_driver, monkeypatch):
+    monkeypatch.setattr(compiled, "_dispatchers", {})
+    monkeypatch.setitem(sys.modules, "numba", None)
+    status, checks = examined()
+    assert status != 0 and checks["Numba"]["status"] == "fault" and "pip install" in checks["Numba"]["cure"]
 
 
 @pytest.mark.parametrize(("linux", "jetpack", "verdict"), [(35, 5, "fault"), (36, 6, "ok"), (38, 7, "ok")])
