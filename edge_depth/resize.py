@@ -1,17 +1,19 @@
 """The one resize rule: frames go in by area averaging (linearly when enlarged) and maps come back linearly."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from edge_depth.card import Card
+from edge_depth.compiled import Bytes3, Floats2, Ints1, compiled, inlined, prefetch
 from edge_depth.geometry import Box, Size, input_box
 from edge_depth.metrics import has_value
 
 PAD_GREY = 114
-_MAX_WEIGHT = 65535 // 255
-_BYTES_A_TURN = 12_000  # OpenCV gets through about as many while Python takes one turn of the loop
+_LEAST_BYTES_FOR_LOOP = 300_000  # a smaller picture gains too little to pay for importing Numba
+_CACHE_LINE = 64  # bytes
 
 
 def size_of(image: np.ndarray) -> Size:
@@ -30,49 +32,75 @@ def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _area_average(image: np.ndarray, size: Size) -> np.ndarray:
-    """INTER_AREA's result, but faster: NumPy sums the rows with vector instructions, and OpenCV has less to read.
-
-    Halving by any but a whole factor, or sampling linearly, is faster still, but moves depth by up to 2%.
-    """
+    """INTER_AREA's result, but faster. Halving first, or sampling linearly, is faster still, but moves depth by 2%."""
     width, height = size_of(image)
-    # OpenCV has vector code only to halve 1, 3 or 4 channels. That rounds up by an eighth of a level, so it is no loop.
-    if width % (2 * size[0]) == 0 and height % (2 * size[1]) == 0 and image.shape[2:] != (2,):
-        height //= 2
-        image = cv2.resize(image, (width // 2, height), interpolation=cv2.INTER_AREA)
-    periods = math.gcd(height, size[1])
-    rows_in, rows_out = height // periods, size[1] // periods
-    # A source row weighs `unit`, so the rows cut at either end have whole-number weights, exact unless they overflow.
-    unit = min(rows_out, _MAX_WEIGHT * rows_out // rows_in)
-    if image.dtype != np.uint8 or not unit or rows_in < 3 * rows_out or image.size < _BYTES_A_TURN * rows_out:
+    # OpenCV has vector code only to halve 1, 3 or 4 channels.
+    is_halved = (width, height) == (2 * size[0], 2 * size[1]) and image.shape[2:] != (2,)
+    if image.dtype != np.uint8 or image.size < _LEAST_BYTES_FOR_LOOP or is_halved:
         return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    weight = round(rows_in * unit / rows_out)
-    rows = image.reshape(periods, rows_in, -1)
-    sums = np.empty((periods, rows_out, rows.shape[2]), np.uint16)
-    for row in range(rows_out):
-        start = round(row * (rows_in * unit - weight) / max(rows_out - 1, 1))
-        (first, cut), (last, kept) = divmod(start, unit), divmod(start + weight, unit)
-        total = np.add.reduce(rows[:, first + bool(cut) : last], 1, np.uint16, out=sums[:, row])
-        if unit > 1:
-            total *= unit
-        if cut:
-            total += np.multiply(rows[:, first], unit - cut, dtype=np.uint16)
-        if kept:
-            total += np.multiply(rows[:, last], kept, dtype=np.uint16)
-    return _average_columns(sums.reshape(size[1], *image.shape[1:]), weight, size)
+    pixels = np.ascontiguousarray(image).reshape(height, width, -1)
+    averages = _weighted_sums(pixels, *_spans(height, size[1]), *_spans(width, size[0]))
+    return averages[..., 0] if averages.shape[2] == 1 else averages
 
 
-def _average_columns(sums: np.ndarray, weight: int, size: Size) -> np.ndarray:
-    """The uint8 picture of this size, from uint16 rows that each sum `weight` rows."""
-    factor, rest = divmod(sums.shape[1], size[0])
-    if rest or factor * weight > _MAX_WEIGHT:
-        return cv2.convertScaleAbs(cv2.resize(sums, size, interpolation=cv2.INTER_AREA), alpha=1 / weight)
-    # Adding shifted copies of the whole array takes vector instructions, and is faster though most sums go unused.
-    flat, channels = sums.ravel(), math.prod(sums.shape[2:])
-    totals = flat.copy()
-    for shift in range(channels, factor * channels, channels):
-        totals[:-shift] += flat[shift:]
-    firsts = cv2.resize(totals.reshape(sums.shape), None, fx=1 / factor, fy=1, interpolation=cv2.INTER_NEAREST)
-    return cv2.convertScaleAbs(firsts, alpha=1 / (factor * weight))
+@lru_cache(64)
+def _spans(pixels_in: int, pixels_out: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis: each new pixel's first old pixel, and the weights of the old pixels from there on."""
+    edges = np.arange(pixels_out + 1) * pixels_in / pixels_out
+    starts, ends = edges[:-1, None], edges[1:, None]
+    count = int((np.ceil(ends) - np.floor(starts)).max())
+    covered = np.minimum(starts.astype(np.int64), pixels_in - count) + np.arange(count)
+    overlaps = np.maximum(np.minimum(covered + 1, ends) - np.maximum(covered, starts), 0)
+    return covered[:, 0].copy(), (overlaps * (pixels_out / pixels_in)).astype(np.float32)
+
+
+@compiled
+def _weighted_sums(pixels: Bytes3, tops: Ints1, row_weights: Floats2, lefts: Ints1, column_weights: Floats2) -> Bytes3:
+    """Rows are summed first, since that takes vector instructions and leaves less for the columns."""
+    height, width, channels = pixels.shape
+    rows, sums = pixels.reshape(height, width * channels), np.empty(width * channels, np.float32)
+    result, band = np.empty((len(tops), len(lefts), channels), np.uint8), row_weights.shape[1]
+    for y in range(len(tops)):
+        _sum_rows(rows[tops[y] :], row_weights[y], sums)
+        next_rows = rows[tops[y] + band : tops[y] + 2 * band]
+        for channel in range(0, channels, 3):
+            _sum_columns(sums, lefts, column_weights, channel, result[y], next_rows)
+    return result
+
+
+@inlined
+def _sum_rows(rows: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Two rows at a time, which halves the stores. Of an odd number, the first goes alone."""
+    odd = len(weights) % 2
+    row, weight = rows[0], weights[0] * np.float32(odd)
+    for x in range(len(sums)):
+        sums[x] = weight * np.float32(row[x])
+    for y in range(odd, len(weights), 2):
+        row, weight, next_row, next_weight = rows[y], weights[y], rows[y + 1], weights[y + 1]
+        for x in range(len(sums)):
+            sums[x] += weight * np.float32(row[x]) + next_weight * np.float32(next_row[x])
+
+
+@inlined
+def _sum_columns(
+    sums: np.ndarray, lefts: np.ndarray, weights: np.ndarray, channel: int, row: np.ndarray, next_rows: np.ndarray
+) -> None:
+    """Three channels from this one on, in about the time of one. Meanwhile `next_rows` come from memory.
+
+    Unsigned indices save Numba's test for negative ones.
+    """
+    channels, share = row.shape[1], (next_rows.size // (_CACHE_LINE * len(lefts)) + 1) * _CACHE_LINE
+    first, second, third = channel, min(channel + 1, channels - 1), min(channel + 2, channels - 1)
+    for x in range(len(lefts)):
+        for offset in range(x * share, (x + 1) * share, _CACHE_LINE):
+            prefetch(next_rows, offset)
+        first_sum = second_sum = third_sum = np.float32(0.5)  # to round
+        for step in range(weights.shape[1]):
+            weight, pixel = weights[x, step], np.uint64((lefts[x] + step) * channels)
+            first_sum += weight * sums[pixel + np.uint64(first)]
+            second_sum += weight * sums[pixel + np.uint64(second)]
+            third_sum += weight * sums[pixel + np.uint64(third)]
+        row[x, first], row[x, second], row[x, third] = first_sum, second_sum, third_sum
 
 
 def quick_size(frame: Size, at_least: Size) -> Size:

@@ -22,11 +22,13 @@ def test_shrinking_is_inter_area_at_any_size(collage, frame, size):
     assert error.mean() < 0.2 and error.max() <= 1
 
 
-@pytest.mark.parametrize("rows", [257, 258, 1284, 1286])
-@pytest.mark.parametrize("channels", [(), (3,)])
-def test_white_does_not_overflow(rows, channels):
-    shrunk = resize_image(np.full((rows, 400, *channels), 255, np.uint8), (8, 5))
-    assert shrunk.shape == (5, 8, *channels) and (shrunk == 255).all()
+@pytest.mark.parametrize("size", [(1, 1), (8, 5), (639, 479), (640, 7), (7, 480)])
+@pytest.mark.parametrize("channels", [(), (1,), (2,), (3,), (4,)])
+def test_any_channels_and_strides_shrink_by_any_factor(size, channels):
+    image = np.random.default_rng(0).integers(0, 256, (480, 700, *channels), np.uint8)[::-1, :640]
+    shrunk, expected = resize_image(image, size), cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    assert shrunk.shape == expected.shape and cv2.absdiff(shrunk, expected).max() <= 1
+    assert (resize_image(np.full_like(image, 255), size) == 255).all()
 
 
 @pytest.mark.parametrize(

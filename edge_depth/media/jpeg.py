@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import simplejpeg
@@ -11,7 +12,8 @@ from edge_depth.errors import EdgeDepthError
 from edge_depth.geometry import Size
 from edge_depth.media.images import Turn, exif_turn, opened, read_image, turn_pixels, upright_size
 
-_START, _END = b"\xff\xd8", b"\xff\xd9"
+_START, _END, _SCAN = b"\xff\xd8", b"\xff\xd9", b"\xff\xda"
+_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]..", re.DOTALL)  # a marker, and the length of what follows it
 _REDUCTIONS = 8, 4, 2  # libjpeg-turbo's other factors have no SIMD code
 _MANY_PIXELS = 300  # along a side, of which a fraction of one matters little
 # Whole pictures give these: Logitech's webcams pad their restart intervals, and some phones zero a scan's header.
@@ -36,16 +38,31 @@ def check_jpeg(content: bytes) -> tuple[Jpeg, Size]:
     """The frame and its upright size. Only the header is read, if the frame has its end marker."""
     if not content.startswith(_START):
         raise DamagedFrameError(f"{_NAME} does not start as a JPEG does. Give the bytes of one whole JPEG picture.")
-    try:
-        with opened(content, _NAME) as image:
-            size, turn, scan_start = upright_size(image), exif_turn(image), image.fp.tell()  # type: ignore[attr-defined]
-    except EdgeDepthError as error:
-        raise DamagedFrameError(str(error)) from error
+    size, turn, scan_start = _read_header(content[: _header_length(content)])
     if content.rfind(_END, scan_start) > 0:
         return Jpeg(content, turn, scan_start, has_end=True), size
     jpeg = Jpeg(content.rstrip(b"\0") + _END, turn, scan_start, has_end=False)
     _decode(jpeg, size, max(_REDUCTIONS))
     return jpeg, size
+
+
+def _header_length(content: bytes) -> int:
+    """Up to the first scan's data. If the segments do not follow each other directly, it is the whole content."""
+    length = len(_START)
+    while segment := _SEGMENT.match(content, length):
+        length += 2 + int.from_bytes(segment[0][2:], "big")
+        if segment[0].startswith(_SCAN):
+            return length
+    return len(content)
+
+
+@lru_cache(8)  # all the frames of a camera have one header, which Pillow takes a third of a millisecond to read
+def _read_header(header: bytes) -> tuple[Size, Turn, int]:
+    try:
+        with opened(header, _NAME) as image:
+            return upright_size(image), exif_turn(image), image.fp.tell()  # type: ignore[attr-defined]
+    except EdgeDepthError as error:
+        raise DamagedFrameError(str(error)) from error
 
 
 def decode_jpeg(jpeg: Jpeg, size: Size, at_least: Size) -> np.ndarray:

@@ -135,8 +135,9 @@ class Picture:
         if self.pixel_format in ("nv12", "i420"):
             return cv2.merge([resize_image(plane, size) for plane in self.planes])
         packed, (width, height) = self.planes[0], self.size
-        rows = resize_image(packed.reshape(height, 2 * width), (2 * width, size[1]))
-        return cv2.merge([resize_image(rows[:, each.start :: each.step], size) for each in self.channels])
+        y, u, v = (channel.start for channel in self.channels)
+        pixels, pairs = resize_image(packed, size), resize_image(packed.reshape(height, width // 2, 4), size)
+        return cv2.merge([pixels[..., y], pairs[..., u], pairs[..., v]])
 
     def _full_size(self) -> np.ndarray:
         picture = self.decoded(self.size)

@@ -50,3 +50,12 @@ def test_frames_on_several_threads_leave_the_programs_warnings_on():
     with ThreadPoolExecutor(4) as pool:
         during = list(pool.map(lambda _: (decoded(WHOLE[:-2]), list(warnings.filters))[1], range(200)))
     assert all(filters == before for filters in [*during, warnings.filters])
+
+
+def test_a_thumbnail_does_not_end_the_header_and_a_known_header_does_not_hide_a_cut():
+    thumbnail = cv2.imencode(".jpg", scene(32, 24))[1].tobytes()
+    content = WHOLE[:2] + b"\xff\xe5" + (len(thumbnail) + 2).to_bytes(2, "big") + thumbnail + WHOLE[2:]
+    np.testing.assert_array_equal(decoded(content), decoded(WHOLE))
+    for length in len(thumbnail), len(content) // 2:
+        with pytest.raises(DamagedFrameError):
+            decoded(content[:length])
