@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from edge_depth.camera.intrinsics import Intrinsics, finite_number
 from edge_depth.camera.scale import merge_setups, with_scale
 from edge_depth.camera.setup import CameraLike, CameraSetup, camera_setup
+from edge_depth.compiled import compile_all
 from edge_depth.errors import EdgeDepthError
 from edge_depth.geometry import OutputSize, check_output_size
 from edge_depth.media.colours import DepthRange
@@ -105,6 +106,12 @@ class DepthCamera:
         self._results = 0
         # Once it is true, a frame that lacks its pose or anchors gives unknown metres, and no error.
         self.has_references = False
+        if self.setup.mount:
+            compile_all()
+        elif live:
+            compile_all("edge_depth.scene.warnings")
+            if model.device == "cpu":
+                compile_all("edge_depth.resize")
         self.reset()
 
     def __call__(
@@ -162,6 +169,8 @@ class DepthCamera:
         """
         with self._lock:
             setup = self._setup_for(frame)
+            if setup.mount or frame.pose is not None or frame.anchors is not None:
+                compile_all()
             network = partial(start_network, self.model, frame.picture, setup, self._output_size, self._colour_range)
             collect = _on_pool(pool, network) if pool else network()
             content = None if self._freezes is None else _content(frame.picture)
@@ -188,15 +197,15 @@ class DepthCamera:
         raw = network()
         self._reset_at_a_break(frame, setup)
         self.has_references |= frame.pose is not None or frame.anchors is not None
-        prediction, mount = replace(raw.prediction, had_references=self.has_references), raw.mount
+        prediction, mount = raw.prediction.changed(had_references=self.has_references), raw.mount
         if self._is_frozen(frame, content or prediction.rgb):
             prediction = prediction.without_depth(FROZEN)
         prediction = corrected(prediction, self._relative, mount, frame.anchors, self._corrector, self._time_s)
         if prediction.has_depth:
             prediction = self._motion(prediction, frame.pose, mount)
             if self._smoother:
-                prediction = replace(prediction, depth=self._smoother(prediction.rgb, prediction.depth, self._time_s))
-        prediction = replace(prediction, remembered=self._obstacles(prediction, mount))
+                prediction = prediction.changed(depth=self._smoother(prediction.rgb, prediction.depth, self._time_s))
+        prediction = prediction.changed(remembered=self._obstacles(prediction, mount))
         return self._labelled(raw.with_prediction(prediction), frame)
 
     def _frame(

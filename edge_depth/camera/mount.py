@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -82,7 +83,12 @@ class Mount:
     @property
     def rotation(self) -> np.ndarray:
         """3x3, from optical axes (x right, y down, z ahead) to level ones (x ahead of the camera, y left, z up)."""
-        pitch, roll = math.radians(self.pitch_deg), math.radians(self.roll_deg)
-        pitched = np.array([[math.cos(pitch), 0, math.sin(pitch)], [0, 1, 0], [-math.sin(pitch), 0, math.cos(pitch)]])
-        rolled = np.array([[1, 0, 0], [0, math.cos(roll), -math.sin(roll)], [0, math.sin(roll), math.cos(roll)]])
-        return pitched @ rolled @ _BODY_FROM_OPTICAL
+        return _rotation(self.pitch_deg, self.roll_deg).copy()
+
+
+@lru_cache(64)
+def _rotation(pitch_deg: float, roll_deg: float) -> np.ndarray:
+    pitch, roll = math.radians(pitch_deg), math.radians(roll_deg)
+    pitched = np.array([[math.cos(pitch), 0, math.sin(pitch)], [0, 1, 0], [-math.sin(pitch), 0, math.cos(pitch)]])
+    rolled = np.array([[1, 0, 0], [0, math.cos(roll), -math.sin(roll)], [0, math.sin(roll), math.cos(roll)]])
+    return pitched @ rolled @ _BODY_FROM_OPTICAL

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from edge_depth.camera.calibration import Calibration
@@ -57,7 +57,7 @@ class CameraSetup:
             return None
         return _lens(self.calibration, (size[0], size[1]), self.camera_name, bool(self.rectified))
 
-    @property
+    @cached_property
     def mount(self) -> Mount | None:
         """None without a height. Read it after `over`, which may still bring the height."""
         if self.height_m is None:

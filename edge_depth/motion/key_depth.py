@@ -9,6 +9,7 @@ import numpy as np
 from edge_depth.motion.carry import FusedDepth
 from edge_depth.motion.fusion import Surfaces
 from edge_depth.motion.parallax import EarlierView, Measured, measure
+from edge_depth.motion.reflections import GlossyFloor, glossy_floor
 from edge_depth.motion.shot import Shot, values_at
 from edge_depth.motion.sweep import Sweep
 from edge_depth.scene.curve import KnownDepths, fit_curve, prior_for
@@ -20,6 +21,7 @@ MAX_WEIGHT = 0.05**-2  # of a cell, whose pixels' errors are much alike
 CORNER_PIXELS = 8  # what a corner counts as
 NETWORK_WEIGHT = 0.4  # in each cell. It is small, since all cells together hold one opinion
 CORRECTED_SHARE = 0.005  # likewise, of the weight that the floor's or the anchors' correction claims
+WHOLE_FLOOR_WEIGHT = 20  # what the network's gains where a glossy floor is known to go on
 DARK = 0.4  # of the picture's mean brightness
 BEHIND_EDGE = 0.17  # a pixel this far behind a near neighbour, by the network, has half of its weight
 PAST_SHARE, STEADY_CHANGE = 0.3, 0.3  # of the last key frame's depth, where it differs by well under this
@@ -61,13 +63,13 @@ def fuse(shot: Shot, parallax: Parallax | None, carried: FusedDepth | None, swee
         depth = np.exp(log_network)
         prior = prior_for(grid_from_depth(depth, shot.pinhole, 0.25), shot.relative)
         log_network = np.log(fit_curve(known, prior).apply(depth))
-    surfaces, sparse = Surfaces(shot.rgb, log_network), _as_map(corners, log_network)
-    smooth, variance = _spread(surfaces, shot, log_network, sparse, measured)
+    surfaces, sparse, gloss = Surfaces(shot.rgb, log_network), _as_map(corners, log_network), glossy_floor(shot)
+    measured, smooth, variance = _spread(surfaces, shot, log_network, sparse, measured, gloss)
     if parallax and (views := parallax.views(np.exp(-smooth))):
         new = measure(shot.grey, shot.texture, views, smooth, measured, sweep)
         doubt = max(parallax.scale_error**2 - SCALE_ERROR**2, 0)
         measured = _merged(Measured(new.log_depth, new.weight / (1 + new.weight * doubt)), measured)
-        smooth, variance = _spread(surfaces, shot, log_network, sparse, measured)
+        measured, smooth, variance = _spread(surfaces, shot, log_network, sparse, measured, gloss)
 
     measured = _without_specks(measured, smooth)
     variance += LOCAL_ERROR**2
@@ -98,7 +100,7 @@ def _own_share(measured: Measured, smooth: np.ndarray, variance: np.ndarray) -> 
     """
     is_nearer = measured.log_depth < smooth - THING_NEARER
     together = cv2.blur(np.minimum(measured.weight, 10 * THING_WEIGHT) * is_nearer, THING_SIZE) / THING_WEIGHT
-    odds = (measured.weight * variance) ** 2 + is_nearer * together**4
+    odds = (measured.weight * variance) ** 2 + is_nearer * np.square(together * together)
     return odds / (odds + 1)
 
 
@@ -120,9 +122,19 @@ def _as_map(corners: Points, log_network: np.ndarray) -> Measured:
 
 
 def _spread(
-    surfaces: Surfaces, shot: Shot, log_network: np.ndarray, sparse: Measured, dense: Measured
-) -> tuple[np.ndarray, np.ndarray]:
-    """The network's log depth, bent smoothly to the measurements, and its variance."""
+    surfaces: Surfaces,
+    shot: Shot,
+    log_network: np.ndarray,
+    sparse: Measured,
+    dense: Measured,
+    gloss: GlossyFloor | None,
+) -> tuple[Measured, np.ndarray, np.ndarray]:
+    """`dense` without a floor's reflections; the network's log depth, bent smoothly to them all; and its variance."""
+    own_weight = CORRECTED_SHARE / shot.error**2 if shot.is_corrected else np.full_like(log_network, NETWORK_WEIGHT)
+    if gloss:
+        whole = gloss.whole(dense)
+        sparse, dense = (gloss.without_reflections(each, whole) for each in (sparse, dense))
+        own_weight[whole] += WHOLE_FLOOR_WEIGHT
     of_corners, of_pixels = (each.weight / (1 + each.weight / MAX_WEIGHT) for each in (sparse, dense))
     of_corners *= CORNER_PIXELS
     weights = of_corners + of_pixels + 1e-9
@@ -131,9 +143,8 @@ def _spread(
     # What shows in a black screen or a dark window is mostly a reflection, which measures too far.
     lightness = np.minimum(cv2.blur(shot.grey, (5, 5)) / np.float32(DARK * cv2.mean(shot.grey)[0] + 1), 1)
     weights *= np.where(values > 0, np.square(lightness * lightness), 1)
-    own_weight = CORRECTED_SHARE / shot.error**2 if shot.is_corrected else np.full_like(weights, NETWORK_WEIGHT)
     correction, variance = surfaces.spread(values, weights, own_weight)
-    return log_network + correction, variance
+    return dense, log_network + correction, variance
 
 
 def _merged(new: Measured, carried: Measured) -> Measured:

@@ -6,8 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_depth.camera.intrinsics import Intrinsics
-from edge_depth.motion.adjustment import reproject
-from edge_depth.motion.rigid import inverse, length_m, nudged, rays_of, rotation_vector, turn_rad
+from edge_depth.motion.reprojection import BY_DEPTH, ERROR, fit_pose, reproject
+from edge_depth.motion.rigid import (
+    inverse,
+    length_m,
+    pixel_transfer,
+    rays_of,
+    rotation_vector,
+    transfer_pixels,
+    turn_rad,
+)
+from edge_depth.scene.curve import median
 
 MIN_CORNERS = 8
 NOISE_PIXELS = 0.3
@@ -25,7 +34,7 @@ MEMORY = 0.7  # of the errors so far, at each step
 @dataclass(frozen=True)
 class Located:
     step: np.ndarray  # 4x4: the later camera in the earlier one's axes, in the unit of the corners' depth
-    covariance: np.ndarray  # 6x6, for `nudged`
+    precision: np.ndarray  # 6x6: the inverse of its covariance, for `nudged`
     rays: np.ndarray  # Nx3: the corners before the step
     inverse_depth: np.ndarray
     seen: np.ndarray  # Nx2: their x / z and y / z after it
@@ -35,9 +44,8 @@ class Located:
 def expected_places(
     corners: np.ndarray, inverse_depth: np.ndarray, step: np.ndarray, pinhole: Intrinsics
 ) -> np.ndarray:
-    """Nx2: where the corners are after the step."""
-    points = (rays_of(corners, pinhole) - inverse_depth[:, None] * step[:3, 3]) @ step[:3, :3]
-    return points[:, :2] / np.maximum(points[:, 2:], 1e-3) * (pinhole.fx, pinhole.fy) + (pinhole.cx, pinhole.cy)
+    """float32 Nx2: where the corners are after the step."""
+    return transfer_pixels(pixel_transfer(inverse(step), pinhole), corners, inverse_depth)
 
 
 def locate(
@@ -51,19 +59,12 @@ def locate(
     """The step that takes most of the corners to where they were found, or None if none does."""
     if len(corners) < MIN_CORNERS:
         return None
-    rays, seen, step = rays_of(corners, pinhole), rays_of(found, pinhole)[None, :, :2], start
-    damping = np.diag(np.repeat([1, inverse_depth.mean() ** 2], 3)) * 1e-4
-    for _ in range(rounds):
-        errors, slopes, _ = reproject(step[None], rays, inverse_depth, seen)
-        squared = (errors[0] ** 2).sum(axis=1)
-        variance = max(np.partition(squared, len(squared) // 2)[len(squared) // 2], (NOISE_PIXELS / pinhole.focal) ** 2)
-        weighted = (slopes[0] / (1 + squared / (2 * variance))[:, None, None]).reshape(-1, 6)
-        hessian = weighted.T @ slopes.reshape(-1, 6) + damping
-        step = nudged(step, np.linalg.solve(hessian, -(errors.ravel() @ weighted)))
-    if math.sqrt(variance) * pinhole.focal > MAX_MISS_PIXELS:
+    rays, seen = rays_of(corners, pinhole), rays_of(found, pinhole)[:, :2].copy()
+    noise = NOISE_PIXELS / pinhole.focal
+    step, hessian, variance = fit_pose(start, rays, inverse_depth, seen, noise**2, rounds)
+    if not math.sqrt(variance) * pinhole.focal <= MAX_MISS_PIXELS:
         return None
-    covariance = np.linalg.inv(hessian) * (variance * len(corners) / INDEPENDENT_CORNERS)
-    return Located(step, covariance, rays, inverse_depth, seen[0], NOISE_PIXELS / pinhole.focal)
+    return Located(step, hessian * (INDEPENDENT_CORNERS / (variance * len(corners))), rays, inverse_depth, seen, noise)
 
 
 class PoseCheck:
@@ -87,8 +88,8 @@ class PoseCheck:
         travel, seen_travel, turn = given[:3, 3], seen.step[:3, 3], turn_rad(given)
         scale = np.clip(travel @ seen_travel / max(travel @ travel, 1e-18), *scales)
         error = np.concatenate([rotation_vector((inverse(given) @ seen.step)[:3, :3]), seen_travel - scale * travel])
-        travel_error = TRAVEL_ERROR_SHARE * scale * length_m(given) + LEVER_SHARE * turn / np.median(seen.inverse_depth)
-        covariance = seen.covariance + np.diag(
+        travel_error = TRAVEL_ERROR_SHARE * scale * length_m(given) + LEVER_SHARE * turn / median(seen.inverse_depth)
+        covariance = np.linalg.inv(seen.precision) + np.diag(
             np.repeat([TURN_ERROR_RAD + TURN_ERROR_SHARE * turn, travel_error], 3) ** 2
         )
         if _is_parallax(given, seen, scales):
@@ -104,11 +105,11 @@ class PoseCheck:
 
 def _is_parallax(given: np.ndarray, seen: Located, scales: tuple[float, float]) -> bool:
     """Whether the given step explains the corners' flow with some other shape of the scene than the one assumed."""
-    errors, _, slopes = reproject(given[None], seen.rays, np.zeros(len(seen.rays)), seen.seen[None])
-    (flow_x, flow_y), (way_x, way_y) = -errors[0].T, slopes[0].T
+    terms = reproject(given[None], seen.rays, np.zeros(len(seen.rays)), seen.seen[None])[0]
+    (flow_x, flow_y), (way_x, way_y) = -terms[ERROR], terms[BY_DEPTH]
     length = np.hypot(way_x, way_y) + 1e-12
     along, aside = (flow_x * way_x + flow_y * way_y) / length, (flow_x * way_y - flow_y * way_x) / length
-    scale = np.median(along / (length * seen.inverse_depth))
+    scale = median(along / (length * seen.inverse_depth))
     is_on_its_line = np.abs(aside) < seen.noise + TRAVEL_ERROR_SHARE / 2 * along
     return bool(scales[0] < scale < scales[1] and np.mean(is_on_its_line & (along > seen.noise)) > 0.7)
 

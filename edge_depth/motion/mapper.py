@@ -13,6 +13,7 @@ from edge_depth.motion.shot import Shot, values_at
 from edge_depth.motion.sweep import Sweep
 from edge_depth.motion.tracks import follow_checked, is_inside
 from edge_depth.motion.window import Window, floor_step, odometry_step
+from edge_depth.scene.curve import median
 
 PROBATION, MAX_PROBATION = 2, 6  # key frames without measurement, for each one whose scene moves
 ENOUGH_FOUND = 0.6  # of the corners that should be in view
@@ -143,7 +144,7 @@ class Mapper:
         if depth:
             self._unmeasured_travel = 0
             if not shot.is_corrected:
-                log_gain = float(np.median((depth.log_depth - shot.log_depth)[::4, ::4]))
+                log_gain = median((depth.log_depth - shot.log_depth)[::4, ::4].ravel())
                 past = log_gain if self._log_gain is None else self._log_gain
                 self._log_gain = GAIN_MEMORY * past + (1 - GAIN_MEMORY) * log_gain
             return depth
@@ -165,7 +166,7 @@ def given_step(earlier: Shot, later: Shot) -> np.ndarray | None:
 
 def _is_jump(step: np.ndarray, key: KeyFrame) -> bool:
     """For a step that no picture confirms: whether it leads past most of what the key frame saw."""
-    return bool(length_m(step) > np.exp(np.median((key.depth or key.shot).log_depth)))
+    return bool(length_m(step) > np.exp(median((key.depth or key.shot).log_depth.ravel())))
 
 
 def _floor_share(shot: Shot, pixels: np.ndarray, adjusted: Adjusted) -> float:
@@ -177,6 +178,6 @@ def _floor_share(shot: Shot, pixels: np.ndarray, adjusted: Adjusted) -> float:
 def _moving_share(adjusted: Adjusted, by_network: np.ndarray) -> float:
     """Of the well-measured corners, those that seem far beyond their place, as a thing does that moves along."""
     ratios, errors = adjusted.inverse_depth / by_network, adjusted.inverse_error / by_network
-    usual = np.quantile(ratios, 0.75)
-    telling = errors < max(usual, np.median(np.abs(ratios))) / 2
+    usual = np.sort(ratios)[3 * (len(ratios) - 1) // 4]
+    telling = errors < max(usual, median(np.abs(ratios))) / 2
     return float(np.mean((ratios + 2 * errors)[telling] < max(usual, 0) / 4)) if telling.sum() >= MIN_CORNERS else 0.0

@@ -1,18 +1,22 @@
 """Rigid motions as 4x4 matrices, and what they do to a pinhole's pixels."""
 
+import math
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from edge_depth.camera.intrinsics import Intrinsics
+from edge_depth.compiled import Doubles1, Doubles2, Floats2, compiled
+
+# The least depth over its earlier one. So what is behind the camera lands far outside the picture.
+_NEAREST = np.float32(1e-3)
 
 
 def inverse(pose: np.ndarray) -> np.ndarray:
-    result = np.eye(4)
-    result[:3, :3] = pose[:3, :3].T
-    result[:3, 3] = -pose[:3, 3] @ pose[:3, :3]
-    return result
+    (a, b, c, x), (d, e, f, y), (g, h, i, z), _ = pose.tolist()
+    rows = (a, d, g), (b, e, h), (c, f, i)
+    return np.array([*((u, v, w, -u * x - v * y - w * z) for u, v, w in rows), (0, 0, 0, 1)], np.float64)
 
 
 def rigid(motion: np.ndarray) -> np.ndarray:
@@ -27,11 +31,12 @@ def rotation_vector(rotation: np.ndarray) -> np.ndarray:
 
 
 def turn_rad(motion: np.ndarray) -> float:
-    return float(np.linalg.norm(rotation_vector(motion[:3, :3])))
+    (a, b, c), (d, e, f), (g, h, i) = motion[:3, :3].tolist()
+    return math.atan2(math.hypot(h - f, c - g, d - b), a + e + i - 1)
 
 
 def length_m(motion: np.ndarray) -> float:
-    return float(np.linalg.norm(motion[:3, 3]))
+    return math.hypot(*motion[:3, 3].tolist())
 
 
 def nudged(pose: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -42,20 +47,10 @@ def nudged(pose: np.ndarray, change: np.ndarray) -> np.ndarray:
     return result
 
 
-def cross_matrix(vector: np.ndarray) -> np.ndarray:
-    x, y, z = vector.tolist()
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
-def camera_matrix(pinhole: Intrinsics) -> np.ndarray:
-    return np.array([[pinhole.fx, 0, pinhole.cx], [0, pinhole.fy, pinhole.cy], [0, 0, 1]])
-
-
 def rays_of(pixels: np.ndarray, pinhole: Intrinsics) -> np.ndarray:
     """Nx3 rays with a z of 1, for Nx2 pixels."""
-    rays = np.ones((len(pixels), 3))
-    rays[:, :2] = (pixels - (pinhole.cx, pinhole.cy)) / (pinhole.fx, pinhole.fy)
-    return rays
+    from_pixels = _camera_matrices(pinhole)[1]
+    return pixels @ from_pixels[:3, :2].T + from_pixels[:3, 2]
 
 
 def pixel_transfer(motion: np.ndarray, pinhole: Intrinsics) -> np.ndarray:
@@ -63,21 +58,43 @@ def pixel_transfer(motion: np.ndarray, pinhole: Intrinsics) -> np.ndarray:
 
     `motion` takes points from the first camera's axes to the second's. The third output is the new depth over the old.
     """
-    matrix = camera_matrix(pinhole)
-    return np.column_stack([matrix @ motion[:3, :3] @ np.linalg.inv(matrix), matrix @ motion[:3, 3]])
-
-
-def transfer_map(transfer: np.ndarray, inverse_depth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where each pixel of a float32 map lands, as x and y, and its depth there over its depth here."""
-    matrix = transfer.astype(np.float32)
-    moved = matrix[:, :3] @ pixel_grid(*inverse_depth.shape) + matrix[:, 3:] * inverse_depth.ravel()
-    x, y, ratio = moved.reshape(3, *inverse_depth.shape)
-    np.maximum(ratio, 1e-3, out=ratio)  # what is behind the camera lands far outside the picture
-    return x / ratio, y / ratio, ratio
+    to_pixels, from_pixels = _camera_matrices(pinhole)
+    return to_pixels @ motion @ from_pixels
 
 
 @lru_cache(16)
-def pixel_grid(height: int, width: int) -> np.ndarray:
-    """float32 3xN: the x, the y and a 1 for each pixel, row by row."""
-    rows, columns = np.indices((height, width), np.float32).reshape(2, -1)
-    return np.stack([columns, rows, np.ones_like(rows)])
+def _camera_matrices(pinhole: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
+    """From a ray with its inverse depth to a pixel (3x4), and from a pixel with its inverse depth back (4x4)."""
+    matrix = np.array([[pinhole.fx, 0, pinhole.cx, 0], [0, pinhole.fy, pinhole.cy, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    return matrix[:3], np.linalg.inv(matrix)
+
+
+@compiled
+def transfer_map(transfer: Doubles2, inverse_depth: Floats2) -> np.ndarray:
+    """float32 3xHxW: where each pixel lands, as x and y, and its depth there over its depth here."""
+    height, width = inverse_depth.shape
+    moved = np.empty((3, height, width), np.float32)
+    for y in range(height):
+        for axis in range(3):
+            by_x, by_depth = np.float32(transfer[axis, 0]), np.float32(transfer[axis, 3])
+            start = np.float32(transfer[axis, 1] * y + transfer[axis, 2])
+            for x in range(width):
+                moved[axis, y, x] = start + by_x * np.float32(np.int32(x)) + by_depth * inverse_depth[y, x]
+        for x in range(width):
+            moved[2, y, x] = ratio = max(moved[2, y, x], _NEAREST)
+            moved[0, y, x] /= ratio
+            moved[1, y, x] /= ratio
+    return moved
+
+
+@compiled
+def transfer_pixels(transfer: Doubles2, pixels: Floats2, inverse_depth: Doubles1) -> np.ndarray:
+    """float32 Nx2: where each of Nx2 pixels lands."""
+    moved = np.empty((len(pixels), 2), np.float32)
+    for n in range(len(pixels)):
+        x, y, near = pixels[n, 0], pixels[n, 1], inverse_depth[n]
+        ratio = max(transfer[2, 0] * x + transfer[2, 1] * y + transfer[2, 2] + transfer[2, 3] * near, _NEAREST)
+        for axis in range(2):
+            row = transfer[axis]
+            moved[n, axis] = (row[0] * x + row[1] * y + row[2] + row[3] * near) / ratio
+    return moved

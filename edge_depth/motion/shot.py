@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import cv2
@@ -11,6 +11,7 @@ import numpy as np
 from edge_depth.camera.intrinsics import Intrinsics
 from edge_depth.camera.mount import Mount
 from edge_depth.metrics import has_value
+from edge_depth.motion.flow import Pyramid, pyramid_of
 from edge_depth.motion.parallax import texture_of
 from edge_depth.motion.rigid import rays_of
 from edge_depth.resize import resize_image, resize_labels, size_of
@@ -24,6 +25,8 @@ SIGMAS_IN_INTERVAL = 1.645  # half of a 90% interval
 USUAL_ERROR = 0.2  # of a corrected depth whose model gives no uncertainty
 MIN_FLOOR_DIP = 0.08
 TILT_ERROR_RAD = math.radians(0.7)  # of a mount, on a body that rocks
+
+_resized = lru_cache(16)(Intrinsics.resized)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,10 @@ class Shot:
         return cv2.resize(self.grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
     @cached_property
+    def pyramid(self) -> Pyramid:
+        return pyramid_of(self.grey, 3)
+
+    @cached_property
     def half_log_depth(self) -> np.ndarray:
         return cv2.resize(self.log_depth, size_of(self.half_grey))
 
@@ -60,20 +67,25 @@ class Shot:
     @cached_property
     def pinhole(self) -> Intrinsics:
         assert self.prediction.intrinsics
-        return self.prediction.intrinsics.resized(size_of(self.rgb))
+        return _resized(self.prediction.intrinsics, size_of(self.rgb))
 
     @cached_property
     def has_value(self) -> np.ndarray | None:
         """None if every pixel has one."""
-        known = has_value(self.prediction.depth)
-        return None if known.all() else resize_labels(known.view(np.uint8), size_of(self.rgb)).view(bool)
+        return None if self._known is None else resize_labels(self._known, size_of(self.rgb)).view(bool)
+
+    @cached_property
+    def _known(self) -> np.ndarray | None:
+        known = has_value(self.prediction.depth).view(np.uint8)
+        return None if cv2.countNonZero(known) == known.size else known
 
     @cached_property
     def log_depth(self) -> np.ndarray:
         """Where there is no value, that of the farthest pixel."""
         depth = self.prediction.depth
-        if self.has_value is not None:
-            depth = np.where(known := has_value(depth), depth, depth.max(where=known, initial=1e-3))
+        if self._known is not None:
+            _, farthest, _, _ = cv2.minMaxLoc(depth, self._known)
+            depth = cv2.copyTo(depth, self._known, np.full_like(depth, max(farthest, 1e-3)))
         return cv2.resize(np.log(depth), size_of(self.rgb))
 
     @property

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
+from edge_depth.motion.flow import flow, pyramid_of
 from edge_depth.resize import size_of
 
 MAX_CORNERS = 240
 SPACING = 6  # pixels between corners
-WINDOW = 9, 9
+HALVINGS = 2  # of the pictures, to find a corner that is far from its guess
 RETURN_ERROR = 0.6  # pixels: a corner that is followed there and back must come this close to its start
 _MARGIN = 3
 _LEAST_STRENGTH = 2e-5  # of cv2.cornerMinEigenVal: the grain of a plain floor. Noise as strong fails the way back
-_CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02
 
 
 def find_corners(grey: np.ndarray, taken: np.ndarray) -> np.ndarray:
@@ -34,28 +34,10 @@ def find_corners(grey: np.ndarray, taken: np.ndarray) -> np.ndarray:
     return np.column_stack([left + chosen % columns * cell + x, top + chosen // columns * cell + y]).astype(np.float32)
 
 
-def follow(
-    before: np.ndarray, after: np.ndarray, corners: np.ndarray, guesses: np.ndarray, levels: int = 2
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the corners of `before` are in `after`, and which of them were found."""
-    found, status, _ = cv2.calcOpticalFlowPyrLK(
-        before,
-        after,
-        np.ascontiguousarray(corners),
-        guesses.astype(np.float32),
-        winSize=WINDOW,
-        maxLevel=levels,
-        criteria=_CRITERIA,
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        minEigThreshold=1e-5,
-    )
-    return found, status.ravel().astype(bool) & is_inside(found, after)
-
-
 def follow_checked(
     before: np.ndarray, after: np.ndarray, corners: np.ndarray, guesses: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `follow`, for larger steps, keeping only corners that also lead back to where they were.
+    """Where the corners of `before` are in `after`, and which were found and also lead back to where they were.
 
     The earlier picture is first bent to fit the guesses, since a turn or a near floor changes a corner's shape.
     """
@@ -66,10 +48,11 @@ def follow_checked(
             before, bend, size_of(after), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
         )
         corners = cv2.perspectiveTransform(corners[None], bend)[0]
-    before, after = _without_shading(before), _without_shading(after)
-    found, is_found = follow(before, after, corners, guesses)
-    back, is_back = follow(after, before, found, found + corners - guesses)
-    return found, is_found & is_back & (np.linalg.norm(back - corners, axis=1) < RETURN_ERROR)
+    earlier, later = (pyramid_of(_without_shading(each), HALVINGS) for each in (before, after))
+    found = flow(earlier, later, corners, guesses)
+    back = flow(later, earlier, found, found + corners - guesses)
+    is_back = is_inside(back, before) & (np.linalg.norm(back - corners, axis=1) < RETURN_ERROR)
+    return found, is_inside(found, after) & is_back
 
 
 def is_inside(pixels: np.ndarray, picture: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from edge_depth.motion.parallax import EarlierView
 from edge_depth.motion.rigid import inverse, length_m, pixel_transfer, rays_of, turn_rad
 from edge_depth.motion.shot import TILT_ERROR_RAD, Shot, values_at
 from edge_depth.motion.tracks import find_corners
+from edge_depth.resize import size_of
+from edge_depth.scene.curve import median
 
 MAX_FRAMES, MAX_AGE = 7, 24  # the age is counted in key frames
 MIN_SHARED_CORNERS = 20
@@ -25,6 +27,7 @@ ON_FLOOR, NEAR_FLOOR, SETTLING_FRAMES = 0.08, 0.35, 3  # in the first steps, one
 FLOOR_DOUBT_WITH_POSES = 2.5
 WANTED_PARALLAX_PIXELS = 20.0, 9.0, 4.0  # one view for each
 MIN_PARALLAX_PIXELS = 0.7
+_VIEW_GRID = np.indices((8, 8)).reshape(2, -1).T / 7  # where a view's parallax is judged
 
 
 @dataclass(frozen=True)
@@ -73,19 +76,18 @@ class Window:
 
     def views(self, inverse_depth: np.ndarray) -> list[EarlierView]:
         """The earlier key frames that suit a sweep, given the newest one's rough inverse depth."""
-        pinhole, size = self.shot.pinhole, inverse_depth.shape[::-1]
-        pixels = np.stack(np.meshgrid(*(np.linspace(2, side - 3, 8) for side in size)), axis=-1).reshape(-1, 2)
-        points = np.column_stack([pixels, np.ones(len(pixels)), values_at(inverse_depth, pixels)])
-        usable = []
-        for each in self._earlier:
-            transfer = pixel_transfer(inverse(each.pose), pinhole)
-            near, far = points @ transfer.T, points[:, :3] @ transfer[:, :3].T
-            near, far = (moved[:, :2] / np.maximum(moved[:, 2:], 1e-3) for moved in (near, far))
-            in_view = ((near >= 0) & (near < size)).all(axis=1)
-            if in_view.mean() > 0.4:
-                parallax = float(np.quantile(np.linalg.norm(near - far, axis=1)[in_view], 0.3))
-                if parallax > MIN_PARALLAX_PIXELS:
-                    usable.append((parallax, EarlierView(each.texture, transfer)))
+        size = size_of(inverse_depth)
+        pixels = _VIEW_GRID * np.subtract(size, 5) + 2
+        points = np.vstack([pixels.T, np.ones(len(pixels)), values_at(inverse_depth, pixels)])
+        transfers = np.array([pixel_transfer(inverse(each.pose), self.shot.pinhole) for each in self._earlier])
+        near, far = transfers @ points, transfers[..., :3] @ points[:3]
+        near, far = (moved[:, :2] / np.maximum(moved[:, 2:], 1e-3) for moved in (near, far))
+        in_views = ((near >= 0) & (near < np.reshape(size, (2, 1)))).all(axis=1)
+        shifts, usable = np.linalg.norm(near - far, axis=1), []
+        for each, transfer, shift, in_view in zip(self._earlier, transfers, shifts, in_views, strict=True):
+            seen = np.sort(shift[in_view])
+            if len(seen) > 0.4 * len(shift) and (parallax := seen[round(0.3 * (len(seen) - 1))]) > MIN_PARALLAX_PIXELS:
+                usable.append((parallax, EarlierView(each.texture, transfer)))
         views, zoom = [], min(max((parallax for parallax, _ in usable), default=0) / WANTED_PARALLAX_PIXELS[0], 1)
         for wanted in WANTED_PARALLAX_PIXELS[: len(usable)]:
             misses = [abs(math.log(parallax / (wanted * math.sqrt(zoom)))) for parallax, _ in usable]
@@ -136,7 +138,7 @@ def odometry_step(motion: np.ndarray, inverse_depth: np.ndarray, doubt: float = 
     """The corners' inverse depth says what a negligible distance is here."""
     turn = TURN_ERROR_RAD + TURN_ERROR_SHARE * turn_rad(motion)
     travel = math.hypot(TRAVEL_ERROR_SHARE * length_m(motion), LEVER_ERROR_M * turn_rad(motion))
-    travel += 3e-4 / np.median(inverse_depth)
+    travel += 3e-4 / median(inverse_depth)
     return Step(motion, np.diag((doubt * np.repeat([turn, travel], 3)) ** 2))
 
 

@@ -7,6 +7,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
+from edge_depth.compiled import compile_all
 from edge_depth.depth_camera import DepthCamera
 from edge_depth.errors import EdgeDepthError
 from edge_depth.live.frame_queue import FrameQueue
@@ -35,6 +36,7 @@ class DepthNode:
     def __init__(self, node: Node, parameters: Parameters, model: DepthModel) -> None:
         self._parameters = parameters
         self.camera = DepthCamera(model, live=True, smooth=parameters.smooth, detect_frozen=parameters.detect_frozen)
+        compile_all()  # now, although tf may give the mount only later
         self._diagnostics = Diagnostics(node, model.card.label)
         self._transforms = Transforms(node)
         shared = node, parameters, self._transforms, self._diagnostics

@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,9 +97,9 @@ class DepthModel:
             (240, 320)
         """
         mount = {"height_m": height_m, "pitch_deg": pitch_deg, "roll_deg": roll_deg}
-        camera = camera_setup(intrinsics, fov, rectified=rectified, camera_name=camera_name, **mount)
+        lens = {"fov": fov, "rectified": rectified, "camera_name": camera_name}
         options = {"anchors": anchors, "pixel_format": pixel_format, "output_size": output_size}
-        return self.submit(frame, camera, **options)()  # type: ignore[arg-type]
+        return self.submit(frame, intrinsics, **lens, **mount, **options)()  # type: ignore[arg-type]
 
     def submit(
         self,
@@ -140,12 +140,16 @@ class DepthModel:
             self._check_extras(extras, picture.size, camera, anchors is not None)
         anchors = anchors.copy() if isinstance(anchors, np.ndarray) else anchors
         collect = start_network(self, picture, camera, check_output_size(output_size), colour_range)
+        done: list[Depth] = []
 
         def finish() -> Depth:
-            raw = collect()
-            return raw.with_prediction(corrected(raw.prediction, self.card.units == "relative", raw.mount, anchors))
+            if not done:
+                raw = collect()
+                fixed = corrected(raw.prediction, self.card.units == "relative", raw.mount, anchors)
+                done.append(raw if fixed is raw.prediction else raw.with_prediction(fixed))
+            return done[0]
 
-        return cache(finish)
+        return finish
 
     def infer(self, image: np.ndarray) -> Maps:
         """The bare network's outputs by name, for a uint8 1xHxWx3 RGB tensor of the card's size.

@@ -1,6 +1,7 @@
 """From the network's outputs to corrected depth, all at the network's size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,6 +35,7 @@ class Prediction:
             measured each pixel, and inf where it did not.
         pose: 4x4, the optical frame in a continuous world, refined by the pictures; or None.
         motion: where the pose came from: "poses", "floor" or None.
+        is_unchanged: the camera stands, and nothing has come or gone since the last frame that had depth.
         remembered: obstacles that earlier frames showed, for the scan; or None.
 
     Example:
@@ -54,6 +56,7 @@ class Prediction:
     parallax_error: np.ndarray | None = None
     pose: np.ndarray | None = None
     motion: str | None = None
+    is_unchanged: bool = False
     remembered: Remembered | None = None
 
     @property
@@ -61,11 +64,19 @@ class Prediction:
         """False for a blind or frozen frame, whose depth is all 0."""
         return BLIND not in self.warnings and FROZEN not in self.warnings
 
+    def changed(self, **fields: Any) -> "Prediction":
+        """As `dataclasses.replace`, but several times as fast, since each stage of a frame calls it."""
+        if unknown := fields.keys() - vars(self).keys():
+            raise TypeError(f"a prediction has no {', '.join(unknown)}")
+        copy = object.__new__(Prediction)
+        vars(copy).update(vars(self), **fields)
+        return copy
+
     def without_depth(self, warning: str) -> "Prediction":
         """This prediction with no value at any pixel, and the warning that says why."""
         uncertainty = None if self.uncertainty is None else np.zeros_like(self.uncertainty)
         warnings = (BLIND,) * (BLIND in self.warnings) + (warning,)
-        return replace(self, depth=np.zeros_like(self.depth), uncertainty=uncertainty, warnings=warnings)
+        return self.changed(depth=np.zeros_like(self.depth), uncertainty=uncertainty, warnings=warnings)
 
 
 def from_network(outputs: Outputs, request: Request, relative: bool, scaled: bool) -> Prediction:
@@ -94,11 +105,10 @@ def corrected(
         return prediction
     pinhole = require_camera(prediction.intrinsics, "a mount and anchors")
     if not prediction.has_depth:
-        return replace(prediction, had_references=True)
+        return prediction.changed(had_references=True)
     maps = prediction.depth, prediction.uncertainty, prediction.rgb
     fixed = (corrector or Corrector())(*maps, pinhole, relative=relative, mount=mount, anchors=anchors, time_s=time_s)
-    return replace(
-        prediction,
+    return prediction.changed(
         depth=fixed.depth,
         uncertainty=fixed.uncertainty,
         in_metres=prediction.in_metres or fixed.in_metres,

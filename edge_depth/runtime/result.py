@@ -1,6 +1,5 @@
 """One frame's depth, and what can be made from it."""
 
-import copy
 import logging
 import math
 from dataclasses import replace
@@ -229,7 +228,7 @@ class Depth:
             small = self._small_uncertainty()
         elif name == "millimetres" and not self._has_metres(name):
             small = np.zeros_like(small)
-        return self._gpu_maps.keep(name, small, replace(self._request, size=self.size), transform)
+        return self._gpu_maps.keep(name, small, self._request, transform)
 
     def scan(
         self,
@@ -267,7 +266,7 @@ class Depth:
         (120, 160)
         """
         size = self._request.view.result_size(check_output_size(size))
-        return self if size == self.size else self._changed(size=size, _own_depth=None)
+        return self if size == self.size else self._changed(self.prediction, size)
 
     def with_depth(self, depth: np.ndarray) -> "Depth":
         """This result with a filtered depth map of the same size in place of its own.
@@ -275,21 +274,23 @@ class Depth:
         >>> cloud = result.with_depth(cv2.medianBlur(result.depth, 5)).points()
         """
         small = self._request.view.shrink(depth.astype(np.float32, copy=False), size_of(self.prediction.depth))
-        prediction = replace(self.prediction, depth=small, parallax_error=None)
-        return self._changed(prediction=prediction, size=size_of(depth), _own_depth=depth)
+        prediction = self.prediction.changed(depth=small, parallax_error=None)
+        return self._changed(prediction, size_of(depth), depth)
 
     def with_prediction(self, prediction: Prediction) -> "Depth":
         """This result with another small prediction of the same view.
 
         >>> result.with_prediction(dataclasses.replace(result.prediction, uncertainty=None)).uncertainty
         """
-        return self._changed(prediction=prediction, _own_depth=None)
+        return self._changed(prediction, self.size)
 
-    def _changed(self, **changes: Any) -> "Depth":
-        changed = copy.copy(self)
+    def _changed(self, prediction: Prediction, size: Size, own_depth: np.ndarray | None = None) -> "Depth":
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), prediction=prediction, size=size, _own_depth=own_depth, _clouds={})
+        if size != self.size:
+            changed._request = replace(self._request, size=size)
         for made in ("depth", "uncertainty", "intrinsics", "_streaks", "_small_on_frame_pixels"):
             vars(changed).pop(made, None)
-        vars(changed).update(changes, _clouds={})
         return changed
 
     def _made_by_gpu(
@@ -297,7 +298,8 @@ class Depth:
     ) -> np.ndarray | None:
         if self._gpu_maps is None or self._own_depth is not None:
             return None
-        return self._gpu_maps.make(name, small, replace(self._request, size=self.size, **changes), transform)
+        request = replace(self._request, **changes) if changes else self._request
+        return self._gpu_maps.make(name, small, request, transform)
 
     def _enlarged(self, small_depth: np.ndarray) -> np.ndarray:
         made = self._made_by_gpu("depth", small_depth)
@@ -359,10 +361,12 @@ class Depth:
         return self.units == "metres"
 
     def _warn_if_out_of_range(self) -> None:
-        view, small = self._request.view, self.prediction.depth[::4, ::4]
+        view, small = self._request.view, self.prediction.depth
+        kept = cv2.countNonZero(cv2.inRange(small, 0.0005, MAX_MILLIMETRES / 1000))  # type: ignore[call-overload]
+        if view.warned_of_millimetres or kept >= 0.9 * cv2.countNonZero(small):
+            return
         known_m = small[has_value(small)]
-        lost = np.count_nonzero((known_m < 0.0005) | (known_m > MAX_MILLIMETRES / 1000))
-        if lost > 0.1 * known_m.size and not view.warned_of_millimetres:
+        if (lost := known_m.size - kept) > 0.1 * known_m.size:
             view.warned_of_millimetres = True
             log.warning(
                 f"{lost / known_m.size:.0%} of the depth is 0 in 16-bit millimetres, which hold 0.001 to 65.535 m: "

@@ -97,8 +97,8 @@ def _refined(start: Estimate, floor: Floor | None, ranges: KnownDepths, grid: Gr
     known = cells[:, _cells(ranges, shape)]
     known[:2], known[2] = ranges.places.T, np.log(ranges.true_m) - errors
     if floor:
-        known = np.hstack([known, cells[:, floor.cells] @ floor.averaging.T])
-        errors = np.append(errors, np.zeros(len(floor.averaging), np.float32))
+        known = np.hstack([known, floor.means(cells[:, floor.cells])])
+        errors = np.append(errors, np.zeros(len(floor.places), np.float32))
 
     misses = _misses(known, errors, spread)
     # Where anchors are few, each has farther neighbours to agree with.

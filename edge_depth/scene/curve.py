@@ -1,13 +1,17 @@
 """The part of a correction that depends on depth alone, and the known depths that it is fitted to."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from edge_depth.compiled import Floats1, Floats2, compiled, inlined
 from edge_depth.scene.grid import Grid
 
 # A curve's stretch is the percentage by which corrected depth grows when a typical predicted depth grows by 1%.
 STRETCHES = np.geomspace(0.3, 4.0, 27, dtype=np.float32)
+_FITTED_STRETCHES = STRETCHES[::2].copy()
 MISFIT = 0.15  # in log depth: what a network's errors of shape leave after the best curve
 INDEPENDENT_PLACES = 8  # neighbouring errors are alike, so more known depths say no more about the curve
 USUAL_RANGE = 4  # a picture's farthest depth over its nearest
@@ -35,6 +39,10 @@ class Prior:
     spread: float  # of the log of the stretch
     far_growth: float  # how much the gain may still grow past the farthest known depth
 
+    def penalties(self, stretches: np.ndarray) -> np.ndarray:
+        """How unlikely each stretch is, as a negative log."""
+        return np.square(np.log(stretches)) / (2 * self.spread**2)
+
 
 def prior_for(grid: Grid, relative: bool) -> Prior:
     """A relative model's offset is arbitrary, so it starts from the one that gives the picture a usual range."""
@@ -59,45 +67,108 @@ class Curve:
     far_scale: float
 
     def apply(self, depth: np.ndarray) -> np.ndarray:
-        """The corrected depth, with 0 and NaN kept. The fraction is expanded by depth, to save passes over the map."""
-        divisor = depth * (self.scale * self.shift + self.offset)
-        divisor += self.scale
-        if self.shift:
-            far = depth * (self.far_scale * self.shift)
-            far += self.far_scale
-            np.maximum(divisor, far, out=divisor)
-        np.maximum(divisor, self.far_scale / 100 if self.shift else self.far_scale, out=divisor)
-        return np.divide(depth, divisor, out=divisor)
+        """The corrected depth as float32, with 0 and NaN kept."""
+        return _corrected(as_floats(depth).ravel(), self._terms).reshape(depth.shape)
+
+    def apply_with_gain(self, depth: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        """A corrected map times a float32 map of its shape, with 0 wherever the depth has no value."""
+        return _corrected_with_gain(as_floats(depth).ravel(), self._terms, gain.ravel()).reshape(depth.shape)
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """The fraction expanded by depth, so metres = depth / max(a * depth + b, c * depth + d, least)."""
+        near, far = self.scale * self.shift + self.offset, self.far_scale * self.shift
+        return np.array([near, self.scale, far, self.far_scale, self.far_scale / 100], np.float32)
+
+
+@compiled
+def _corrected(depth: Floats1, terms: Floats1) -> Floats1:
+    metres = np.empty(len(depth), np.float32)
+    for i in range(len(depth)):
+        metres[i] = _metres(depth[i], terms)
+    return metres
+
+
+@compiled
+def _corrected_with_gain(depth: Floats1, terms: Floats1, gain: Floats1) -> Floats1:
+    metres = np.empty(len(depth), np.float32)
+    for i in range(len(depth)):
+        corrected = _metres(depth[i], terms) * gain[i]
+        metres[i] = corrected if 0 < depth[i] < np.inf else np.float32(0)
+    return metres
+
+
+@inlined
+def _metres(depth: np.float32, terms: np.ndarray) -> np.float32:
+    return depth / max(terms[0] * depth + terms[1], terms[2] * depth + terms[3], terms[4])
 
 
 class Candidates:
     """Curves of several stretches, each still without its scale."""
 
-    def __init__(self, predicted: np.ndarray, true_m: np.ndarray, prior: Prior, stretches: np.ndarray) -> None:
-        inverse = np.maximum(1 / predicted + prior.shift, _LEAST_INVERSE)
-        far, typical = np.sort(inverse)[[len(inverse) // 20, len(inverse) // 2]]
-        self._shift, self._offsets = prior.shift, (1 / stretches - 1) * typical
-        at_far = np.maximum(1 + self._offsets / far, 1 / (stretches * USUAL_RANGE))
-        self._far_scales = np.minimum(at_far / prior.far_growth, 1)
-        corrected = np.maximum(inverse + self._offsets[:, None], inverse * self._far_scales[:, None])
-        self.errors = np.log(corrected * true_m)  # log(true / corrected), a row for each stretch
-        self.penalties = (np.log(stretches) / prior.spread) ** 2 / 2
+    def __init__(self, predicted: np.ndarray, true_m: np.ndarray, prior: Prior) -> None:
+        self._inverse = np.maximum(1 / as_floats(predicted) + prior.shift, _LEAST_INVERSE)
+        self._true_m, self._prior = as_floats(true_m), prior
+        ordered = np.sort(self._inverse)
+        self._far, self._typical = ordered.item(len(ordered) // 20), ordered.item(len(ordered) // 2)
 
-    def curve(self, index: int, log_gain: float) -> Curve:
-        scale = float(np.exp(-log_gain))
-        return Curve(self._shift, scale, scale * float(self._offsets[index]), scale * float(self._far_scales[index]))
+    def errors(self, stretches: np.ndarray) -> np.ndarray:
+        """log(true / corrected), with a row for each stretch."""
+        return np.log(_ratios(self._inverse, self._true_m, self._lines(stretches)))
+
+    def curve(self, stretch: float, log_gain: float) -> Curve:
+        scale, (offset, far_scale) = math.exp(-log_gain), self._lines(np.array([stretch], np.float32))[0].tolist()
+        return Curve(self._prior.shift, scale, scale * offset, scale * far_scale)
+
+    def _lines(self, stretches: np.ndarray) -> np.ndarray:
+        return _offsets_and_far_scales(stretches, self._far, self._typical, self._prior.far_growth)
+
+
+@compiled
+def _offsets_and_far_scales(stretches: Floats1, far: float, typical: float, far_growth: float) -> Floats2:
+    lines = np.empty((len(stretches), 2), np.float32)
+    for i, stretch in enumerate(stretches):
+        lines[i, 0] = offset = (1 / stretch - 1) * typical
+        lines[i, 1] = min(max(1 + offset / far, 1 / (stretch * USUAL_RANGE)) / far_growth, 1.0)
+    return lines
+
+
+@compiled
+def _ratios(inverse: Floats1, true_m: Floats1, lines: Floats2) -> Floats2:
+    ratios = np.empty((len(lines), len(inverse)), np.float32)
+    for row in range(len(lines)):
+        offset, far_scale = lines[row, 0], lines[row, 1]
+        for i in range(len(inverse)):
+            ratios[row, i] = max(inverse[i] + offset, inverse[i] * far_scale) * true_m[i]
+    return ratios
 
 
 def fit_curve(known: KnownDepths, prior: Prior) -> Curve:
     """The curve that fits the known depths. It stays right while fewer than half of them are wrong."""
-    candidates = Candidates(known.predicted, known.true_m, prior, tried := STRETCHES[::2])
-    misfit = np.log1p(((candidates.errors - median(candidates.errors)[:, None]) / MISFIT) ** 2).mean(axis=1)
-    costs = min(len(known), INDEPENDENT_PLACES) * misfit + candidates.penalties
-    likelihood = np.exp(costs.min() - costs)
-    # The mean, since the best of a list would jump from frame to frame.
-    stretch = np.exp([likelihood @ np.log(tried) / likelihood.sum()])
-    chosen = Candidates(known.predicted, known.true_m, prior, stretch)
-    return chosen.curve(0, float(median(chosen.errors[0])))
+    candidates = Candidates(known.predicted, known.true_m, prior)
+    errors = candidates.errors(_FITTED_STRETCHES)
+    stretch = _mean_stretch(errors, median(errors), _FITTED_STRETCHES, prior.penalties(_FITTED_STRETCHES))
+    return candidates.curve(stretch, median(candidates.errors(np.array([stretch], np.float32))).item())
+
+
+@compiled
+def _mean_stretch(errors: Floats2, log_gains: Floats1, stretches: Floats1, penalties: Floats1) -> float:
+    """Each stretch is weighed by its likelihood. The best of a list would jump from frame to frame."""
+    places = errors.shape[1]
+    total = weighted = 0.0
+    for row in range(len(stretches)):
+        misfit = 0.0
+        for i in range(places):
+            misfit += math.log1p(((errors[row, i] - log_gains[row]) / MISFIT) ** 2)
+        likelihood = math.exp(-min(places, INDEPENDENT_PLACES) * misfit / places - penalties[row])
+        total += likelihood
+        weighted += likelihood * math.log(stretches[row])
+    return math.exp(weighted / total)
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """As compiled loops take them."""
+    return np.ascontiguousarray(values, np.float32)
 
 
 def median(values: np.ndarray) -> np.ndarray:

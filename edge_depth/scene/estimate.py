@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edge_depth.metrics import has_value
 from edge_depth.resize import size_of
 from edge_depth.scene.curve import Curve
 from edge_depth.scene.grid import Grid
 
 EDGE_SHARE = 0.25
 USUAL_INTERVAL = 0.45  # of the bundled networks before any correction, as a share of depth
-_STRIP_PIXELS = 30_000
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -25,15 +23,8 @@ class Estimate:
     interval: np.ndarray  # likewise: half the width of the 90% interval, as a share of depth
 
     def corrected(self, depth: np.ndarray) -> np.ndarray:
-        """The corrected map. The curve takes each pixel's own depth, so edges stay sharp. Strips fit the cache."""
-        corrected = cv2.resize(np.exp(self.log_gain), size_of(depth))
-        rows = max(_STRIP_PIXELS // depth.shape[1], 1)
-        for top in range(0, len(depth), rows):
-            strip = depth[top : top + rows]
-            if not (strip.min() >= 0 and strip.max() < np.inf):
-                strip = np.where(has_value(strip), strip, np.float32(0))
-            corrected[top : top + rows] *= self.curve.apply(strip)
-        return corrected
+        """The corrected map. The curve takes each pixel's own depth, so edges stay sharp."""
+        return self.curve.apply_with_gain(depth, cv2.resize(np.exp(self.log_gain), size_of(depth)))
 
     def uncertainty(self, corrected: np.ndarray) -> np.ndarray:
         """Half the width of the 90% interval, in metres."""

@@ -5,10 +5,13 @@ alike in depth and colour, so that an error stays on its own surface. Far from a
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
+
+from edge_depth.compiled import Floats1, Floats2, compiled
+from edge_depth.scene.curve import as_floats
+from edge_depth.scene.grid import cell_places
 
 # From log RGB to brightness, red over green and blue over green, each in units of how far an error spreads.
 _COLOUR_AXES = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [0, -1, 1]], np.float32) * np.array(
@@ -29,7 +32,7 @@ class Spread:
 
 def features(log_depth: np.ndarray, rgb: np.ndarray | None = None) -> np.ndarray:
     """A column for each cell: x and y as shares of the picture, log depth, and three rows of colour if there is any."""
-    rows = [_places(*log_depth.shape), log_depth.reshape(1, -1)]
+    rows = [cell_places(*log_depth.shape), log_depth.reshape(1, -1)]
     if rgb is not None:
         height, width = log_depth.shape
         small = cv2.resize(cv2.resize(rgb, (2 * width, 2 * height)), (width, height))  # faster than INTER_AREA
@@ -37,24 +40,24 @@ def features(log_depth: np.ndarray, rgb: np.ndarray | None = None) -> np.ndarray
     return np.concatenate(rows)
 
 
-@lru_cache(16)
-def _places(height: int, width: int) -> np.ndarray:
-    rows, columns = np.indices((height, width), np.float32).reshape(2, -1) + 0.5
-    return np.stack([columns / width, rows / height])
-
-
 def likeness(known: np.ndarray, cells: np.ndarray, spread: Spread, widening: float = 1.0) -> np.ndarray:
     """A row for each known place and a column for each cell: 1 where their features are equal, and falling quickly."""
-    scales = 1 / (np.array([*spread.reach, 1, 1, 1][: len(known)], np.float32)[:, None] * widening)
-    # One product gives 1 + |a - b|^2, as (-2a, 1, |a|^2 + 1) . (b, |b|^2, 1).
-    a, b = np.ones((len(known) + 2, known.shape[1]), np.float32), np.ones((len(known) + 2, cells.shape[1]), np.float32)
-    np.multiply(known, scales, out=a[:-2])
-    np.multiply(cells, scales, out=b[:-2])
-    a[-1] += np.einsum("ij,ij->j", a[:-2], a[:-2])
-    b[-2] = np.einsum("ij,ij->j", b[:-2], b[:-2])
-    a[:-2] *= -2
-    weights = a.T @ b
-    return np.square(np.square(np.reciprocal(weights, out=weights), out=weights), out=weights)
+    reaches = np.array([*spread.reach, 1, 1, 1][: len(known)], np.float32) * widening
+    return _likeness(as_floats(known), as_floats(cells), 1 / reaches)
+
+
+@compiled
+def _likeness(known: Floats2, cells: Floats2, scales: Floats1) -> Floats2:
+    weights = np.ones((known.shape[1], cells.shape[1]), np.float32)
+    for place in range(len(weights)):
+        row = weights[place]
+        for axis in range(len(scales)):
+            centre, scale, values = known[axis, place], scales[axis], cells[axis]
+            for cell in range(len(row)):
+                row[cell] += ((values[cell] - centre) * scale) ** 2
+        for cell in range(len(row)):
+            row[cell] = (np.float32(1) / row[cell]) ** 4
+    return weights
 
 
 class Field:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_depth.camera.mount import Mount
-from edge_depth.scene.curve import STRETCHES, Candidates, Curve, Prior
+from edge_depth.compiled import Bools2, Doubles1, Floats1, Floats2, Ints1, compiled
+from edge_depth.scene.curve import STRETCHES, Candidates, Curve, Prior, as_floats
 from edge_depth.scene.grid import Grid
 
 MAX_TILT_DEG = 60  # networks tilt a low camera's floor by up to 45 degrees; a wall is at 90
@@ -21,7 +22,8 @@ MIN_SHARE, AMPLE_SHARE = 0.02, 0.15  # of the picture
 MIN_WIDTH = 0.2  # of the picture. A strip beside something that fills the view does not tell how near that is
 MIN_RECESSION = 1.13  # its far end over its near end. Networks bend the foot of a bare wall forwards, but by less
 PRIOR_WEIGHT = 0.02  # against the share of the votes
-_PATCHES = 6, 4  # in depth and across
+_BANDS, _STRIPS = 6, 4  # of patches: in depth and across
+_LEAST_FACING = math.cos(math.radians(MAX_TILT_DEG))
 _VOTERS, _BINS, _BIN = 128, 128, 0.02
 
 
@@ -40,9 +42,13 @@ class Floor:
 
     mask: np.ndarray
     cells: np.ndarray  # flat indices
-    averaging: np.ndarray  # a row for each patch, and a column for each of the cells
+    patches: np.ndarray  # the patch of each of the cells
     places: np.ndarray  # Nx2: each patch's x and y, as shares of the picture
     rays: np.ndarray  # Nx3: and its ray, at a depth of 1
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """From rows with a column for each of the cells, rows with a column for each patch."""
+        return _means(as_floats(values), self.patches, len(self.places))
 
     def depths_m(self, mount: Mount) -> np.ndarray:
         """The depth that the mount gives each patch."""
@@ -57,7 +63,7 @@ def find_floor(grid: Grid, mount: Mount, prior: Prior) -> Floor | None:
     dip = grid.along(downward)
     inverse = 1 / grid.depth + prior.shift
     turns = 2 - round(mount.roll_deg / 90)  # that put the picture's lowest side first
-    level = _turned(_level_cells(grid, inverse, downward, dip), turns)
+    level = _turned(_level_cells(inverse, grid.across.ravel(), grid.down.ravel(), downward, dip), turns)
     level = level & ~np.logical_or.accumulate(np.logical_or.accumulate(level) & ~level)
     cells = np.flatnonzero(_turned(level, -turns))
     if len(cells) < MIN_SHARE * dip.size:
@@ -84,45 +90,86 @@ def _recedes(inverse: np.ndarray) -> bool:
     return bool(np.mean(np.fmax.reduce(inverse) > MIN_RECESSION * np.fmin.reduce(inverse)) >= 0.1)
 
 
-def _level_cells(grid: Grid, inverse: np.ndarray, downward: np.ndarray, dip: np.ndarray) -> np.ndarray:
+@compiled
+def _level_cells(inverse: Floats2, across: Floats1, down: Floats1, downward: Doubles1, dip: Floats2) -> Bools2:
     """The cells on level surfaces. A plane's inverse depth is linear in the ray, with its normal as coefficients."""
-    x, y = np.empty((2, *inverse.shape), np.float32)
-    np.divide(inverse[:, 2:] - inverse[:, :-2], grid.across[:, 2:] - grid.across[:, :-2], out=x[:, 1:-1])
-    np.divide(inverse[2:] - inverse[:-2], grid.down[2:] - grid.down[:-2], out=y[1:-1])
-    x[:, 0], x[:, -1], y[0], y[-1] = x[:, 1], x[:, -2], y[1], y[-2]
-    z = inverse - x * grid.across - y * grid.down
-    down_x, down_y, down_z = downward.tolist()
-    facing = down_x * x + down_y * y + down_z * z
-    level = facing > math.cos(math.radians(MAX_TILT_DEG)) * np.sqrt(x * x + y * y + z * z)
-    return level & (dip > MIN_DIP) & (facing * dip < MAX_STEEPNESS * inverse)
+    height, width = inverse.shape
+    level = np.zeros((height, width), np.bool_)
+    for row in range(height):
+        above = min(max(row - 1, 0), height - 3)
+        for column in range(width):
+            if not dip[row, column] > MIN_DIP:
+                continue
+            left = min(max(column - 1, 0), width - 3)
+            x = (inverse[row, left + 2] - inverse[row, left]) / (across[left + 2] - across[left])
+            y = (inverse[above + 2, column] - inverse[above, column]) / (down[above + 2] - down[above])
+            z = inverse[row, column] - x * across[column] - y * down[row]
+            facing = downward[0] * x + downward[1] * y + downward[2] * z
+            is_level = facing > _LEAST_FACING * math.sqrt(x * x + y * y + z * z)
+            level[row, column] = is_level and facing * dip[row, column] < MAX_STEEPNESS * inverse[row, column]
+    return level
 
 
 def _lowest_surface(predicted: np.ndarray, floor_m: np.ndarray, prior: Prior) -> Curve:
     """The curve that makes the lowest level surface the floor, by a vote. Any other would leave cells underground."""
-    candidates = Candidates(predicted, floor_m, prior, STRETCHES)
-    centres = candidates.errors.mean(axis=1, keepdims=True)
-    widths = _BIN * np.sqrt(STRETCHES[:, None])  # or a curve that flattens everything would gather the most votes
-    bins = ((candidates.errors - centres) / widths + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
-    bins += _BINS * np.arange(len(STRETCHES))[:, None]
-    votes = np.bincount(bins.ravel(), minlength=len(STRETCHES) * _BINS).reshape(-1, _BINS).astype(np.float32)
-    scores = votes @ _VOTE_TABLE / len(predicted) - PRIOR_WEIGHT * candidates.penalties[:, None]
-    best, place = divmod(int(scores.argmax()), _BINS)
-    return candidates.curve(best, centres[best, 0] + (place + 0.5 - _BINS / 2) * widths[best, 0])
+    candidates = Candidates(predicted, floor_m, prior)
+    return candidates.curve(*_vote(candidates.errors(STRETCHES), STRETCHES, prior.penalties(STRETCHES), _VOTE_TABLE))
+
+
+@compiled
+def _vote(errors: Floats2, stretches: Floats1, penalties: Floats1, table: Floats2) -> tuple[float, float]:
+    """The stretch and the log gain that win. Each cell votes in the bin of its error."""
+    voters, best_score, stretch, log_gain = errors.shape[1], -1e9, 1.0, 0.0
+    for row in range(len(stretches)):
+        centre = 0.0
+        for voter in range(voters):
+            centre += errors[row, voter] / voters
+        width = _BIN * math.sqrt(stretches[row])  # or a curve that flattens everything would gather the most votes
+        scores = np.zeros(_BINS, np.float32)
+        for voter in range(voters):
+            place = (errors[row, voter] - centre) / width + _BINS / 2
+            worths = table[int(min(place, _BINS - 1)) if place > 0 else 0]
+            for each in range(_BINS):
+                scores[each] += worths[each]
+        for each in range(_BINS):
+            score = scores[each] / voters - PRIOR_WEIGHT * penalties[row]
+            if score > best_score:
+                best_score, stretch, log_gain = score, stretches[row], centre + (each + 0.5 - _BINS / 2) * width
+    return stretch, log_gain
 
 
 def _in_patches(grid: Grid, cells: np.ndarray, floor_m: np.ndarray) -> Floor:
-    height, width = grid.depth.shape
-    rows, columns = np.divmod(cells, width)
-    log_m = np.log(floor_m)
-    log_m -= log_m.min()
-    band = (log_m * (_PATCHES[0] / (log_m.max() + 1e-3))).astype(np.intp)
-    patch = band * _PATCHES[1] + columns * _PATCHES[1] // width
-    counts = np.bincount(patch)
-    averaging = np.zeros((len(counts), len(cells)), np.float32)
-    averaging[patch, np.arange(len(cells))] = 1 / counts[patch]
-    averaging = averaging[counts > 0]
-    values = [(columns + 0.5) / width, (rows + 0.5) / height, grid.across.take(columns), grid.down.take(rows)]
-    means = averaging @ np.array([*values, np.ones(len(cells))], np.float32).T
-    mask = np.zeros((height, width), bool)
+    patches, count = _patches(cells, np.log(floor_m), grid.depth.shape[1])
+    means = _means(grid.places_and_rays.take(cells, axis=1), patches, count).T
+    mask = np.zeros(grid.depth.shape, bool)
     mask.put(cells, True)
-    return Floor(mask, cells, averaging, means[:, :2], means[:, 2:])
+    return Floor(mask, cells, patches, means[:, :2], means[:, 2:])
+
+
+@compiled
+def _patches(cells: Ints1, log_m: Floats1, width: int) -> tuple[Ints1, int]:
+    """Each cell's patch, and the number of patches. Those that have no cell are not counted."""
+    nearest = farthest = log_m[0]
+    for each in log_m:
+        nearest, farthest = min(nearest, each), max(farthest, each)
+    numbers, patches, count = np.full(_BANDS * _STRIPS, -1), np.empty(len(cells), np.int64), 0
+    for i in range(len(cells)):
+        band = int((log_m[i] - nearest) * _BANDS / (farthest - nearest + 1e-3))
+        patch = band * _STRIPS + cells[i] % width * _STRIPS // width
+        if numbers[patch] < 0:
+            numbers[patch], count = count, count + 1
+        patches[i] = numbers[patch]
+    return patches, count
+
+
+@compiled
+def _means(values: Floats2, patches: Ints1, count: int) -> Floats2:
+    means, sizes = np.zeros((len(values), count), np.float32), np.zeros(count, np.float32)
+    for i, patch in enumerate(patches):
+        sizes[patch] += 1
+        for row in range(len(values)):
+            means[row, patch] += values[row, i]
+    for row in range(len(values)):
+        for patch in range(count):
+            means[row, patch] /= sizes[patch]
+    return means

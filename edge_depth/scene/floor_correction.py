@@ -1,12 +1,10 @@
 """Corrects depth so that the floor lies where the mount says."""
 
-import math
-
-import cv2
 import numpy as np
 
 from edge_depth.camera.mount import Mount
-from edge_depth.scene.curve import Curve, KnownDepths, Prior, fit_curve, median
+from edge_depth.compiled import Floats1, compiled
+from edge_depth.scene.curve import Curve, KnownDepths, Prior, as_floats, fit_curve, median
 from edge_depth.scene.estimate import Estimate, edge_interval, log_depth_by, relative_doubt
 from edge_depth.scene.field import Field, Spread, features
 from edge_depth.scene.floor import MIN_DIP, Floor
@@ -32,10 +30,9 @@ class FloorCorrection:
         self._fitted_to = grid.depth.take(floor.cells)
         has_depth = grid.depth > 0
         self._scene_pixels, self._scene = grid.pixels[has_depth], grid.depth[has_depth]
-        self._averaging = floor.averaging / self._fitted_to  # on a plane, it is inverse depth that can be averaged
         self._floor_m = floor.depths_m(mount)
         noise = np.hypot(NOISE, self._floor_m * (PITCH_NOISE_RAD / mount.height_m))
-        patches = KnownDepths(floor.places, 1 / self._averaging.sum(axis=1), self._floor_m, noise)
+        patches = KnownDepths(floor.places, self._patch_depths(self._fitted_to), self._floor_m, noise)
         self._curve = fit_curve(patches, prior)
         self.looks_like_a_table = _looks_like_a_table(patches, self._curve, grid, mount)
 
@@ -49,23 +46,31 @@ class FloorCorrection:
 
     def estimate(self, depth: np.ndarray, mount: Mount) -> Estimate | None:
         """For one frame's whole map, pitch and roll. None if the map has changed in more than its scale."""
-        ratios = cv2.divide(self._fitted_to, depth.take(self._pixels), dtype=cv2.CV_32F).ravel()
-        if not (
-            _is_even(ratios, MAX_CHANGE) and _is_even(depth.take(self._scene_pixels) / self._scene, MAX_SCENE_CHANGE)
-        ):
+        on_floor, scene = as_floats(depth.take(self._pixels)), as_floats(depth.take(self._scene_pixels))
+        if not (_is_even(self._fitted_to, on_floor, MAX_CHANGE) and _is_even(scene, self._scene, MAX_SCENE_CHANGE)):
             return None
         floor_m = self._floor_m
         if mount != self._mount:
             if abs(mount.pitch_deg - self._mount.pitch_deg) + abs(mount.roll_deg - self._mount.roll_deg) > MAX_TURN_DEG:
                 return None
             floor_m = self.floor.depths_m(mount)
-        errors = np.log(floor_m / self._curve.apply(1 / (self._averaging @ ratios)))
+        errors = np.log(floor_m / self._curve.apply(self._patch_depths(on_floor)))
         return Estimate(self._curve, (errors @ self._gain_by_error).reshape(self._interval.shape), self._interval)
 
+    def _patch_depths(self, cell_depths: np.ndarray) -> np.ndarray:
+        """On a plane, it is inverse depth that can be averaged."""
+        return 1 / self.floor.means(1 / cell_depths[None])[0]
 
-def _is_even(ratios: np.ndarray, most: float) -> bool:
-    mean, deviation = (value.item() for value in cv2.meanStdDev(ratios))
-    return deviation < most * mean < math.inf
+
+@compiled
+def _is_even(numerators: Floats1, denominators: Floats1, most: float) -> bool:
+    """Whether the ratios' standard deviation is below this share of their mean."""
+    total = squares = 0.0
+    for i in range(len(numerators)):
+        ratio = np.float64(numerators[i] / denominators[i])
+        total += ratio
+        squares += ratio * ratio
+    return total > 0 and len(numerators) * squares < (1 + most**2) * total**2
 
 
 def _looks_like_a_table(patches: KnownDepths, curve: Curve, grid: Grid, mount: Mount) -> bool:

@@ -8,10 +8,12 @@ import numpy as np
 
 from edge_depth.camera.intrinsics import finite_number
 from edge_depth.camera.mount import Mount
+from edge_depth.compiled import Bools1, Floats1, Floats2, compiled
 from edge_depth.errors import EdgeDepthError
 from edge_depth.scene.scan_fan import Fan, make_fan
-from edge_depth.scene.scan_memory import CELL_M, turned
-from edge_depth.scene.scan_sight import MAX_HEIGHT_M, MIN_HEIGHT_M, TILT_RAD, Sight
+from edge_depth.scene.scan_points import CELL_M
+from edge_depth.scene.scan_rays import TILT_RAD
+from edge_depth.scene.scan_sight import MAX_HEIGHT_M, MIN_HEIGHT_M, Sight
 from edge_depth.scene.warnings import NO_FLOOR
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 SLICE_M = 0.2  # above and below the lens, where the floor's place is unknown
 ANCHOR_NOISE_M = 0.03
+SAME_BRINK = 1.1  # what is remembered within this ratio of a drop's nearest ray is its brink
 _LEVEL = Mount(10.0)  # stands in for an unknown mount
 _HALF_DEGREE = 0.009
 
@@ -84,7 +87,7 @@ def scan_from_prediction(
     assert prediction.intrinsics
     pooled = math.ceil(step_deg) // 2 * 2 + 1 if step_deg > 1 else 1  # a thin leg must not fall between wide steps
     fan = make_fan(prediction.intrinsics, mount or _LEVEL, math.radians(step_deg) / pooled)
-    obstacle_m, clear_m, cut = _in_view(prediction, fan, band, has_floor=mount is not None)
+    obstacle_m, clear_m, cut, hides_brink = _in_view(prediction, fan, band, has_floor=mount is not None)
     others = np.empty((0, 2), np.float32)
     if prediction.has_depth and prediction.anchors is not None:
         others = _anchors_in_band(prediction.anchors, mount or _LEVEL, *band)
@@ -92,10 +95,15 @@ def scan_from_prediction(
         np.minimum.at(obstacle_m, columns[columns >= 0], ranges_m[columns >= 0])
     if prediction.has_depth and prediction.remembered:
         places = prediction.remembered.in_band(*band)
-        obstacle_m, others = np.minimum(obstacle_m, fan.nearest_m(places, CELL_M)), np.concatenate([others, places])
+        remembered_m, others = fan.nearest_m(places, CELL_M), np.concatenate([others, places])
+        obstacle_m, hides_brink = (
+            np.minimum(obstacle_m, remembered_m),
+            hides_brink & (remembered_m > SAME_BRINK * obstacle_m),
+        )
 
     max_range_m = min(max_range_m, 0.9 * fan.reach_m)
     clear_m = np.minimum(np.minimum(clear_m, obstacle_m), np.float32(max_range_m))
+    clear_m[hides_brink] = 0
     stops_m = _stops(fan, clear_m, ~cut | (obstacle_m <= clear_m), others, mount or _LEVEL)
     angles, obstacle_m, clear_m = _pool(fan, pooled, obstacle_m, clear_m)
     no_obstacle = np.where(clear_m >= np.float32(max_range_m), np.float32(np.inf), np.float32(np.nan))
@@ -119,16 +127,16 @@ def _band(mount: Mount | None, lowest_m: float | None, highest_m: float | None) 
 
 def _in_view(
     prediction: "Prediction", fan: Fan, band: tuple[float, float], has_floor: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """This frame's `obstacle_m`, `clear_m` and `cut`, as in `Sight`."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """This frame's `obstacle_m`, `clear_m`, `cut` and `hides_brink`, as in `Sight`."""
     nothing = np.zeros(len(fan.angles), np.float32)
     if not (prediction.has_depth and prediction.scale_known):
-        return nothing + np.inf, nothing, fan.cut
+        return nothing + np.inf, nothing, fan.cut, nothing > 0
     remembered = prediction.remembered
     sight = remembered.sight if remembered and remembered.depth is prediction.depth else None
     if not (sight and sight.fan is fan and band == (MIN_HEIGHT_M, MAX_HEIGHT_M)):
         sight = Sight(prediction, fan, *band, has_floor)
-    return sight.obstacle_m, nothing if NO_FLOOR in prediction.warnings else sight.clear_m, sight.cut
+    return sight.obstacle_m, nothing if NO_FLOOR in prediction.warnings else sight.clear_m, sight.cut, sight.hides_brink
 
 
 def _anchors_in_band(anchors: np.ndarray, mount: Mount, lowest_m: float, highest_m: float) -> np.ndarray:
@@ -136,19 +144,40 @@ def _anchors_in_band(anchors: np.ndarray, mount: Mount, lowest_m: float, highest
     points = (anchors @ mount.rotation.T).astype(np.float32)
     noise_m = np.minimum(ANCHOR_NOISE_M + 2 * TILT_RAD * np.hypot(*points[:, :2].T), 0.9 * mount.height_m)
     heights_m = points[:, 2] + mount.height_m
-    return points[(heights_m >= np.maximum(lowest_m, noise_m)) & (heights_m <= highest_m), :2]
+    return points[(heights_m >= np.maximum(lowest_m, noise_m)) & (heights_m <= highest_m), :2].copy()
 
 
 def _stops(fan: Fan, clear_m: np.ndarray, counts: np.ndarray, others: np.ndarray, mount: Mount) -> np.ndarray:
     """No camera sees the floor just beside it, so a bearing that leaves the picture's side is not in `counts`."""
     if fan.ahead < 0:
         return np.zeros((1, 2), np.float32)
-    unknown = clear_m == 0
-    ends = (np.where(unknown, np.minimum(fan.floor_m[0], 1), clear_m) * fan.directions).T
-    stops = turned(np.concatenate([ends[counts], others]), math.radians(mount.yaw_deg))
-    stops[:, 1] += mount.left_m
-    stops[np.flatnonzero(unknown[counts]), 0] = 0  # whatever is there may reach back to the robot
-    return stops
+    return _on_robot(clear_m, counts, fan.floor_m[0], fan.directions, others, math.radians(mount.yaw_deg), mount.left_m)
+
+
+@compiled
+def _on_robot(
+    clear_m: Floats1,
+    counts: Bools1,
+    first_m: Floats1,
+    directions: Floats2,
+    others: Floats2,
+    yaw_rad: float,
+    left_m: float,
+) -> Floats2:
+    """The ends of the bearings that count, and the other places, along the robot's heading and from its centre line."""
+    stops, count = np.empty((len(clear_m) + len(others), 2), np.float32), 0
+    cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+    for column in range(len(clear_m)):
+        if counts[column]:
+            x, y, range_m = directions[0, column], directions[1, column], clear_m[column]
+            # Whatever is on an unknown bearing may reach back to the robot, from where the floor would begin.
+            aside_m = range_m if range_m else min(first_m[column], 1)
+            stops[count, 0], stops[count, 1] = range_m * (cos * x - sin * y), aside_m * (sin * x + cos * y) + left_m
+            count += 1
+    for index in range(len(others)):
+        x, y = others[index, 0], others[index, 1]
+        stops[count + index, 0], stops[count + index, 1] = cos * x - sin * y, sin * x + cos * y + left_m
+    return stops[: count + len(others)]
 
 
 def _pool(fan: Fan, count: int, *ranges_m: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from edge_depth.camera.intrinsics import Intrinsics
 from edge_depth.camera.mount import Mount
+from edge_depth.compiled import Floats1, Floats2, Ints1, compiled
 
 FLOOR_ROWS, UPPER_ROWS = 72, 36  # below and above the horizon
 _STEEPEST = 12.0
@@ -41,25 +42,36 @@ class Fan:
         return cv2.remap(values, self.pixels, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
 
     def locate(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The column of each Nx2 (ahead, left), which is -1 outside the fan, and its range."""
-        ahead, left = places.T
-        columns = np.rint((np.arctan2(left, ahead) - self.angles[0]) / self.step_rad).astype(np.intp)
-        return np.where((columns >= 0) & (columns < len(self.angles)), columns, -1), np.hypot(ahead, left)
+        """For float32 rows that begin with (ahead, left): each one's column, or -1 outside the fan, and its range."""
+        return _locate(places, self.angles, self.step_rad)
 
     def nearest_m(self, places: np.ndarray, radius_m: float) -> np.ndarray:
         """For each bearing, the range of the nearest of some discs at Nx2 (ahead, left); inf if none is on it."""
-        ahead, left = places.T[..., None]
-        ranges = np.maximum(np.hypot(ahead, left), 1e-3)
-        half_angles = np.minimum(np.maximum(radius_m / ranges, self.step_rad / 2), 1)
-        covered = np.abs(np.arctan2(left, ahead) - self.angles) <= half_angles
-        return np.where(covered, ranges, np.float32(np.inf)).min(axis=0, initial=np.inf)
+        return _nearest_m(places, radius_m, self.angles, self.step_rad)
 
-    def first_floor_m(self, found: np.ndarray, rows_on: int = 0) -> np.ndarray:
-        """For each bearing, the floor's range at the first row that is set, or some rows on; inf if none is set."""
-        rows = found.argmax(axis=0)
-        ranges = self.floor_m[np.minimum(np.maximum(rows + rows_on, 0), FLOOR_ROWS - 2), self.columns]
-        ranges[~found[rows, self.columns]] = np.inf
-        return ranges
+
+@compiled
+def _locate(places: Floats2, angles: Floats1, step_rad: float) -> tuple[Ints1, Floats1]:
+    columns, ranges_m = np.empty(len(places), np.int64), np.empty(len(places), np.float32)
+    for index in range(len(places)):
+        ahead, left = places[index, 0], places[index, 1]
+        column = (math.atan2(left, ahead) - angles[0]) / step_rad + 0.5
+        columns[index] = int(column) if 0 <= column < len(angles) else -1
+        ranges_m[index] = math.sqrt(ahead * ahead + left * left)
+    return columns, ranges_m
+
+
+@compiled
+def _nearest_m(places: Floats2, radius_m: float, angles: Floats1, step_rad: float) -> Floats1:
+    nearest_m = np.full(len(angles), np.float32(np.inf))
+    for index in range(len(places)):
+        ahead, left = places[index, 0], places[index, 1]
+        range_m = max(math.sqrt(ahead * ahead + left * left), 1e-3)
+        middle = (math.atan2(left, ahead) - angles[0]) / step_rad
+        half = max(min(radius_m / range_m, 1) / step_rad, 0.5)
+        for column in range(max(math.ceil(middle - half), 0), min(math.floor(middle + half) + 1, len(angles))):
+            nearest_m[column] = min(nearest_m[column], range_m)
+    return nearest_m
 
 
 @lru_cache(16)

@@ -5,6 +5,8 @@ import math
 import cv2
 import numpy as np
 
+from edge_depth.compiled import Bytes3, compiled, inlined
+
 BLIND, FROZEN, UNFAMILIAR = "blind", "frozen", "unfamiliar"
 NO_FLOOR, ANCHORS_REJECTED, POSES_REJECTED = "no_floor", "anchors_rejected", "poses_rejected"
 EXPLANATIONS = {
@@ -29,6 +31,7 @@ KEY_FRAME_GAP_S = 5.0  # cameras send one every 1 to 4 s
 _SETTLING_S = 2.0  # an encoder refines the picture for a while after each
 _COMPARED_ROWS = 64
 _SIDE = 96
+_LEAST_SIDE_FOR_QUICK_TEST = 32  # a smaller picture gains too little to pay for importing Numba
 # Along both axes it removes all but noise, with a median of 4 sigma.
 _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32)
 _LEAST_EDGE, _LEAST_CONTRAST = 0.3, 0.9  # grey levels
@@ -38,7 +41,6 @@ _EDGE_SHARE = 0.02  # of the picture
 _FINE_BLUR, _COARSE_BLUR = cv2.getGaussianKernel(5, 1, cv2.CV_32F), cv2.getGaussianKernel(9, 1.5, cv2.CV_32F)
 _DARK, _DARK_NOISE = 20, 12  # grey levels, and standard deviations of noise. Below their sum, brightening does not help
 _FLESH, _LIT_FLESH, _FLESH_SPREAD = 0.77, 0.33, 0.04  # green and blue over red; little else is as red as lit flesh
-_REDNESS = np.array([[_FLESH, -0.5, -0.5]], np.float32)
 _BLURRED = 0.02  # detail over brightness
 
 
@@ -66,8 +68,7 @@ def is_blind(small_rgb: np.ndarray) -> bool:
     if (width, height) != (twice := (2 * size[0], 2 * size[1])):  # OpenCV has fast code only for halving
         small_rgb = cv2.resize(small_rgb, twice)
     rgb = cv2.resize(small_rgb, size, interpolation=cv2.INTER_AREA)
-    is_reddish = _is_reddish(rgb)
-    if not is_reddish and _is_plainly_a_scene(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)):
+    if min(size) >= _LEAST_SIDE_FOR_QUICK_TEST and _is_plainly_a_scene(rgb):
         return False
     unrounded = cv2.cvtColor(small_rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
     grey = cv2.resize(unrounded, size, interpolation=cv2.INTER_AREA)
@@ -82,29 +83,54 @@ def is_blind(small_rgb: np.ndarray) -> bool:
     least = max(_LEAST_EDGE, _OVER_NOISE * noise, _OVER_BRIGHTNESS * brightness, _OVER_CONTRAST * contrast)
     if np.count_nonzero(detail > least) < _EDGE_SHARE * detail.size:
         return True
-    return is_reddish and _is_finger(rgb, detail, smooth)
+    return _is_finger(rgb, detail, smooth)
 
 
-def _is_plainly_a_scene(grey: np.ndarray) -> bool:
-    """A quick test that most frames pass: bright, with edges that do not fade as noise does when it is halved."""
-    if min(grey.shape) < 8:
-        return False
-    halved = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    brightness, contrast = (value.item() for value in cv2.meanStdDev(halved))
+@compiled
+def _is_plainly_a_scene(rgb: Bytes3) -> bool:
+    """A quick test that most frames pass: bright, not red, and with edges that outlast a halving, unlike noise."""
+    grey, reddish = _grey_and_reddish(rgb)
+    halved = _halved(grey)
+    total = squares = 0
+    for level in halved.ravel():
+        total += level
+        squares += level * level
+    brightness = total / halved.size
+    contrast = math.sqrt(max(squares / halved.size - brightness**2, 0.0))
     least = max(_PLAIN_ROUGHNESS, _PLAIN_OVER_NOISE * _roughness(grey), _PLAIN_OVER_CONTRAST * contrast)
-    return brightness > _PLAIN_BRIGHTNESS and _roughness(halved) > least
+    return reddish <= grey.size / 2 and brightness > _PLAIN_BRIGHTNESS and _roughness(halved) > least
 
 
+@inlined
+def _grey_and_reddish(rgb: np.ndarray) -> tuple[np.ndarray, int]:
+    """The picture in whole grey levels, and how many of its pixels are as red as flesh."""
+    values, grey, reddish = rgb.ravel(), np.empty(rgb.size // 3, np.int32), 0
+    for i in range(len(grey)):
+        red, green, blue = np.float32(values[3 * i]), np.float32(values[3 * i + 1]), np.float32(values[3 * i + 2])
+        grey[i] = np.float32(0.299) * red + np.float32(0.587) * green + np.float32(0.114) * blue + np.float32(0.5)
+        reddish += int(max(green, blue) < np.float32(_FLESH) * (red + np.float32(1)))
+    return grey.reshape(rgb.shape[:2]), reddish
+
+
+@inlined
+def _halved(grey: np.ndarray) -> np.ndarray:
+    halved = np.empty((grey.shape[0] // 2, grey.shape[1] // 2), np.int32)
+    for y in range(halved.shape[0]):
+        upper, lower = grey[2 * y], grey[2 * y + 1]
+        for x in range(halved.shape[1]):
+            halved[y, x] = (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1] + 2) >> 2
+    return halved
+
+
+@inlined
 def _roughness(grey: np.ndarray) -> float:
-    """The mean distance of a pixel from the middle of its neighbours to the left and right."""
-    between = cv2.addWeighted(grey[:, :-2], 0.5, grey[:, 2:], 0.5, 0)
-    return cv2.norm(between, grey[:, 1:-1], cv2.NORM_L1) / between.size
-
-
-def _is_reddish(rgb: np.ndarray) -> bool:
-    """A quick look at a few pixels, which spares most pictures the test for a finger."""
-    redness = cv2.transform(cv2.resize(rgb, (16, 12)), _REDNESS)
-    return cv2.countNonZero(redness) > 0.4 * redness.size
+    """The mean distance of a pixel from the middle of its neighbours to the left and right, in whole grey levels."""
+    total = np.float32(0)
+    for y in range(grey.shape[0]):
+        for x in range(grey.shape[1] - 2):
+            middle = np.rint(np.float32(grey[y, x] + grey[y, x + 2]) * np.float32(0.5))
+            total += abs(middle - np.float32(grey[y, x + 1]))
+    return float(total) / (grey.shape[0] * (grey.shape[1] - 2))
 
 
 def _is_finger(rgb: np.ndarray, detail: np.ndarray, brightness: np.ndarray) -> bool:

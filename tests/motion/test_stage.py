@@ -98,6 +98,17 @@ def test_a_person_is_seen_at_once_and_leaves_no_ghost():
     assert np.mean(results[8].depth[place] < 0.8 * room()[5][1][place]) < 0.03
 
 
+def test_a_standing_camera_shows_what_only_the_network_notices():
+    rgb, true_m = room()[5]
+    nearer_m = true_m.copy()
+    nearer_m[30:60, 50:70] /= 2
+    *_, first, second, third = drive(
+        [*room()[:6], *[(rgb, true_m)] * 2, (rgb, nearer_m)], [*POSES[:6], *[POSES[5]] * 3]
+    )
+    np.testing.assert_array_equal(first.depth, second.depth)
+    assert np.median(third.depth[30:60, 50:70] / second.depth[30:60, 50:70]) == pytest.approx(0.5, abs=0.05)
+
+
 @pytest.mark.parametrize("mount", [None, MOUNT], ids=["poses", "the floor's flow"])
 def test_a_thing_that_moves_with_the_camera_does_not_look_far_away(mount):
     van_rgb, van_m = view(POSES[0], [box(1.5, 2, -0.6, 0.6, top=2)])

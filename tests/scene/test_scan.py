@@ -7,10 +7,11 @@ from edge_depth.camera.intrinsics import Intrinsics
 from edge_depth.camera.mount import Mount
 from edge_depth.errors import EdgeDepthError
 from edge_depth.scene.scan import scan_from_prediction
-from tests.scene.made import LOW, box, photograph, render
-from tests.scene.sights import at, exact, guessed, measured, picture
+from tests.scene.made import LOW, box, photograph, rays, render
+from tests.scene.sights import FINE, at, exact, guessed, measured, picture
 
 OPEN = render(wall_m=50)
+LEVEL = Mount(0.3, 5)
 
 
 def scan_of(*boxes, mount=LOW, heights=(), warnings=(), floor_to_m=1000, **options):
@@ -210,3 +211,68 @@ def test_a_box_that_fills_the_view_is_never_too_far(shared_data):
 def test_a_low_box_that_parallax_flattens_still_counts():
     flattened = render(box(0.8, 1, -0.15, 0.15, top=0.03), wall_m=50)
     assert scan_from_prediction(measured(flattened), LOW).clearance_m(0.4) == pytest.approx(0.8, rel=0.08)
+
+
+def chequered(*legs, colour=(90, 100, 130)):
+    """A floor of bold tiles before a wall, and legs as dark as the dark tiles."""
+    depth = render(lens=FINE, mount=LEVEL)
+    ahead, left, _ = np.moveaxis(rays(FINE) * depth[..., None] @ LEVEL.rotation.T, 2, 0)
+    tiles = np.where((ahead // 0.17 + (left + 0.1) // 0.23) % 2, 200, 100)[..., None]
+    rgb = np.where(ahead[..., None] > 4.99, (170, 120, 90), tiles)
+    return np.where((render(*legs, lens=FINE, mount=LEVEL) != depth)[..., None], colour, rgb).astype(np.uint8)
+
+
+def test_a_leg_that_parallax_misses_is_found_on_a_bold_floor():
+    def clearance_m(*legs):
+        return scan_from_prediction(measured(render(mount=LEVEL), rgb=chequered(*legs)), LEVEL).clearance_m(0.4)
+
+    assert clearance_m() > 4
+    assert clearance_m(box(0.9, 0.93, -0.015, 0.015)) == pytest.approx(0.9, rel=0.1)
+
+
+def test_the_far_edge_of_a_mat_is_flat_too():
+    rgb = picture(box(0.1, 0.8, top=0.001))
+    assert scan_from_prediction(measured(OPEN, rgb=rgb), LOW).clearance_m(0.4) > 9
+
+
+def test_a_near_speck_is_no_obstacle_but_a_near_leg_is():
+    depth = render(lens=FINE, wall_m=3)
+    depth[20:25, 95:98] = 0.5
+    assert scan_from_prediction(measured(depth, lens=FINE), LOW).clearance_m(0.4) > 2.9
+    leg = render(box(0.5, 0.53, -0.01, 0.01), lens=FINE, wall_m=3)
+    assert scan_from_prediction(measured(leg, lens=FINE), LOW).clearance_m(0.4) == pytest.approx(0.5, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("thing", "unmeasured", "clear_m"),
+    [
+        (box(1.4, 1.5, bottom=0.25, top=0.45), box(1.4, 1.5, bottom=0.25, top=0.45), 1.0),
+        (box(1.6, 1.7, -0.1, 0.1), box(0.9, 1, -0.07, 0.07), 0.9),
+    ],
+    ids=["a plain beam", "walking legs"],
+)
+def test_the_floor_is_not_free_all_the_way_to_a_guess(thing, unmeasured, clear_m):
+    prediction = measured(render(thing, wall_m=50))
+    assert at(scan_from_prediction(prediction, LOW), 0, "clear_m") == pytest.approx(thing[0, 0], rel=0.03)
+    prediction.parallax_error[render(unmeasured, wall_m=50) != OPEN] = np.inf
+    assert at(scan_from_prediction(prediction, LOW), 0, "clear_m") == pytest.approx(clear_m, rel=0.07)
+
+
+def test_a_drop_whose_brink_is_below_the_view_leaves_no_room():
+    assert np.isnan(scan_of(box(0, 100, top=-0.15, bottom=-9), floor_to_m=0.3).clearance_m(0.4))
+
+
+def test_a_floor_that_its_own_flow_lifts_is_no_obstacle():
+    lifted = render(box(0, 50, top=0.045), wall_m=50)
+    assert scan_from_prediction(measured(lifted, motion="floor"), LOW).clearance_m(0.4) > 5
+    assert not scan_from_prediction(measured(lifted, motion="poses"), LOW).clearance_m(0.4) > 0.5
+
+
+@pytest.mark.parametrize(("feet_m", "clear_m"), [(0, 3), (-0.1, 0.7)], ids=["one floor", "two floors"])
+def test_where_a_wall_stands_lower_a_plain_floor_is_free_only_as_far_as_it_is_measured(feet_m, clear_m):
+    depth, farther = render(wall_m=3), 1 - feet_m / LOW.height_m
+    is_wall = depth != OPEN
+    error = np.where(is_wall | (depth < 0.77), np.float32(0.02), np.float32(np.inf))
+    depth[cv2.dilate(is_wall.view(np.uint8), np.ones((3, 1))) > 0] *= farther
+    prediction = measured(depth, rgb=picture(box(3, 4)), parallax_error=error)
+    assert scan_from_prediction(prediction, LOW).clearance_m(0.4) == pytest.approx(clear_m, rel=0.1)

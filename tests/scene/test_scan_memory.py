@@ -126,3 +126,48 @@ def test_a_new_world_after_a_lost_way_moves_nothing():
     drive.up_to(0.8, LOW_BOX)
     drive.frame(0.8, pose=None)
     assert clearance_m(drive.frame(0.8, pose=np.eye(4))) == pytest.approx(0.2, abs=0.04)
+
+
+def walk_across(drive, x_m, *still, around=lambda left_m: ()):
+    """A leg at 1 m crosses from the right, out of the view."""
+    for left_m in np.arange(-0.1, 0.8, 0.05):
+        drive.frame(x_m, box(1, 1.1, left_m, left_m + 0.12, top=1.7), *still, *around(left_m))
+
+
+def test_what_the_depth_shows_only_around_a_walking_person_goes_with_them():
+    def false_box(left_m):
+        return [box(0.85, 0.9, -0.15, -0.05, top=0.07)] if 0.05 < left_m < 0.3 else []
+
+    drive = Drive()
+    drive.up_to(0.4)
+    walk_across(drive, 0.4, around=false_box)
+    assert clearance_m(drive.frame(0.4)) > 9
+
+
+@pytest.mark.parametrize("passes", [False, True], ids=["a standing leg", "a walking person"])
+def test_a_low_box_is_not_forgotten_for_what_is_beside_it(passes):
+    drive, low_box = Drive(), box(0.85, 0.9, -0.15, -0.05, top=0.07)
+    leg = [] if passes else [box(0.9, 0.95, 0.15, 0.2)]
+    drive.up_to(0.4, low_box, *leg)
+    if passes:
+        walk_across(drive, 0.4, low_box)
+    last = [drive.frame(x_m, low_box, *leg) for x_m in np.arange(0.45, 0.71, 0.025)][-1]
+    assert clearance_m(last, 0.2) == pytest.approx(0.15, abs=0.04)
+
+
+@pytest.mark.parametrize(("top_m", "is_kept"), [(0.001, False), (0.06, True)], ids=["a pattern", "a low box"])
+def test_an_edge_seen_from_rest_at_the_bottom_of_the_view_is_kept_unless_it_is_flat(top_m, is_kept):
+    memory, thing = ObstacleMemory(), box(0.47, 0.6, -0.15, 0.15, top=top_m)
+    for x_m in [0] * 8 + [0.06, 0.12, 0.18, 0.24, 0.3]:
+        here = thing - (x_m, 0, 0)
+        fields = {"rgb": picture(here), "pose": planar_pose(x_m, 0, 0) @ LOW.pose, "motion": "poses"}
+        last = measured(render(here, wall_m=50), **fields) if x_m else guessed(render(wall_m=50), **fields)
+        last = replace(last, remembered=memory(last, LOW))
+    assert clearance_m(last) == pytest.approx(0.17 if is_kept else 10, abs=0.05)
+
+
+def test_a_standing_camera_looks_again_only_when_something_changes():
+    drive, leg = Drive(), box(1, 1.1, -0.1, 0.1)
+    first = drive.frame(0)
+    assert drive.frame(0, is_unchanged=True).remembered.sight is first.remembered.sight
+    assert clearance_m(drive.frame(0, leg)) == pytest.approx(1, abs=0.03)

@@ -41,16 +41,18 @@ class Device:
 
     def __init__(self) -> None:
         self.cuda, self.driver = load_pycuda(), libcuda()  # the driver itself, for what pycuda lacks
-        with self._explained():
+        try:
             self._context = _primary_context(self.cuda)
             self.integrated = bool(self.cuda.Device(0).get_attribute(self.cuda.device_attribute.INTEGRATED))
+        except (self.cuda.MemoryError, self.cuda.Error) as error:
+            raise self._explained(error) from error
 
     @contextmanager
     def current(self) -> Iterator[None]:
         """Makes the context current in this thread. pycuda aborts a process in which a thread ends while holding it."""
         if self.cuda in _lost:
             raise GpuLostError(_lost[self.cuda])
-        with self._explained():
+        try:
             try:
                 self._context.push()  # within the try, since Ctrl-C is raised as a call returns
                 yield
@@ -59,6 +61,8 @@ class Device:
                 raise
             finally:
                 self.cuda.Context.pop()
+        except (self.cuda.MemoryError, self.cuda.Error) as error:
+            raise self._explained(error) from error
 
     def stream(self) -> Any:
         return self.cuda.Stream(_NON_BLOCKING)
@@ -92,16 +96,12 @@ class Device:
             )
             raise GpuLostError(_lost[self.cuda]) from sticky
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except self.cuda.MemoryError as error:
-            raise EdgeDepthError(
+    def _explained(self, error: Exception) -> EdgeDepthError:
+        if isinstance(error, self.cuda.MemoryError):
+            return EdgeDepthError(
                 f"the GPU is out of memory ({error}).\nClose other programs that use it, or use smaller frames."
-            ) from error
-        except self.cuda.Error as error:
-            raise EdgeDepthError(f"the GPU failed: {error}\nRun edge-depth doctor, or use --backend cpu.") from error
+            )
+        return EdgeDepthError(f"the GPU failed: {error}\nRun edge-depth doctor, or use --backend cpu.")
 
 
 class DeviceArrays:
