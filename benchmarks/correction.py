@@ -1,6 +1,7 @@
 """What the warnings, the floor and anchors cost a frame on one core, in CPU time.
 
 python benchmarks/correction.py DRIVE ..., with measured depth and a mount in each camera file.
+host.py times them together with the scan, and against an older release.
 """
 
 import argparse

@@ -3,6 +3,9 @@
 DRIVE is a folder of frames with a camera file that has a mount, and poses.txt: course/record.py renders some. Its
 frames are enlarged, bent by a lens and given as NV12. The network's outputs are made on the CPU beforehand.
 
+The rows for the CPU back end run the real network on one thread, and leave out its time and the resize's.
+
+An older checkout that has no DepthCamera runs every row too, with the same pauses, but cannot use the poses.
 The imports inside functions are of what an older checkout, which runs this file too, may lack.
 
 python benchmarks/host.py DRIVE --against ../an-older-checkout
@@ -10,7 +13,6 @@ python benchmarks/host.py DRIVE --against ../an-older-checkout
 
 import argparse
 import itertools
-import json
 import os
 import pickle
 import subprocess
@@ -20,6 +22,7 @@ import time
 import timeit
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -32,6 +35,7 @@ from edge_depth.media.pixels import encode_frame
 
 DISTORTION, ZOOM = (-0.2, 0.05, 0, 0, 0), 1.1
 MAP_FRAMES, FRAME_S = 8, 0.1
+SENSOR_NOISE = 2  # grey levels, in the frames of a camera that stands
 LIVE_PAUSE_S = 0.02  # between live frames, or the key frames' thread could not keep up as it does with a camera
 MAPS = {
     "depth": lambda result: result.depth,
@@ -47,8 +51,12 @@ BYTES_PER_PIXEL = {"depth": 4, "uncertainty": 4, "millimetres": 2, "colours": 3,
 class Case:
     mount: bool = True
     poses: bool = False
+    view: str = "driving"  # or "standing"
     live: bool = False  # key frames then have a thread of their own, which is not counted
+    motion: bool = True  # if not, it still runs, but is not counted
+    on_cpu: bool = False
     map: str | None = None  # only the making of this map is timed
+    copy: bool = False  # or in its place, one copy of as many bytes
 
 
 CASES = {
@@ -57,7 +65,11 @@ CASES = {
     "the same, live: the frames' thread": Case(live=True),
     "the same with poses": Case(poses=True),
     "the same with poses, live: the frames' thread": Case(poses=True, live=True),
+    "lens, mount, warnings and scan, standing still": Case(view="standing"),
+    "CPU back end: correction, warnings and scan, without motion": Case(motion=False, on_cpu=True),
+    "the same with motion, live: the frames' thread": Case(live=True, on_cpu=True),
     **{f"added by full-size {name}": Case(map=name) for name in MAPS},
+    **{f"a copy of {name}": Case(map=name, copy=True) for name in MAPS},
 }
 
 
@@ -76,15 +88,23 @@ def record(drive, model_name, size, frame_count):
     large = pinhole.resized(size)
     lens = replace(large, fx=ZOOM * large.fx, fy=ZOOM * large.fy, distortion_model="plumb_bob", distortion=DISTORTION)
     positions = (ray_slopes(lens) * (pinhole.fx, pinhole.fy) + (pinhole.cx, pinhole.cy)).astype(np.float32)
-    frames, tensors = [], []
+    bent = [
+        cv2.remap(each.image, positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for each in samples
+    ]
+    random = np.random.default_rng(0)
+    noises = (SENSOR_NOISE * random.standard_normal(bent[0].shape, np.float32) for _ in samples)
+    views = {"driving": bent, "standing": [cv2.add(bent[0], noise, dtype=cv2.CV_8U) for noise in noises]}
+    frames = {view: [encode_frame(picture, "nv12") for picture in pictures] for view, pictures in views.items()}
     with edge_depth.load(model_name, backend="cpu", precision="fp32", intrinsics=lens) as model:
         box = view_of(model.card, model.card.input_size, size, lens).input_box
-        for sample in samples:
-            bent = cv2.remap(sample.image, positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            frames.append(encode_frame(bent, "nv12"))
-            image = pad_input(model.card, box, model(frames[-1], pixel_format="nv12").prediction.rgb)
-            tensors.append({"image": image, **model.infer(image)})
+
+        def tensors_of(frame):
+            image = pad_input(model.card, box, model(frame, pixel_format="nv12").prediction.rgb)
+            return {"image": image, **model.infer(image)}
+
+        tensors = {view: [*map(tensors_of, each)] for view, each in frames.items()}
     return {
+        "model": model_name,
         "card": model.card.to_dict(),
         "lens": (lens.fx, lens.fy, lens.cx, lens.cy, *size, "plumb_bob", DISTORTION),
         "mount": {"height_m": mount.height_m, "pitch_deg": mount.pitch_deg, "roll_deg": mount.roll_deg},
@@ -102,39 +122,55 @@ def pose_of(line):
 
 
 def frame_timers(gpu, recorded):
-    """For each case that this release has, a call that gives the next frame's seconds, to the drive's end and back."""
+    """For each case, a call that gives the next frame's seconds, to the drive's end and back."""
     from edge_depth.card import card_from_dict
     from edge_depth.runtime.model import DepthModel
 
-    card, frames = card_from_dict(recorded["card"], "the recording"), recorded["frames"]
-    model = DepthModel(gpu.backend(card, recorded["tensors"][0]), card)
-    blocks, has_camera = [*map(gpu.block_of, recorded["tensors"])], hasattr(edge_depth, "DepthCamera")
+    card, has_camera = card_from_dict(recorded["card"], "the recording"), hasattr(edge_depth, "DepthCamera")
+    gpu_model = DepthModel(gpu.backend(card, recorded["tensors"]["driving"][0]), card)
+    cpu_model = edge_depth.load(recorded["model"], backend="cpu", precision="fp32", threads=1)
+    cpu_model._backend.submit = partial(gpu.untimed, cpu_model._backend.submit)
 
     def timer_for(case):
+        model = cpu_model if case.on_cpu else gpu_model
+        frames, blocks = recorded["frames"][case.view], [*map(gpu.block_of, recorded["tensors"][case.view])]
         settings = {"intrinsics": edge_depth.Intrinsics(*recorded["lens"]), **(recorded["mount"] if case.mount else {})}
         camera = edge_depth.DepthCamera(model, **settings, live=case.live) if has_camera else None
+        if camera and not case.motion:
+            leave_out_motion(camera, gpu)
         memory = None if has_camera else model.new_memory()
+        make_map = copier(case.map, settings["intrinsics"].size) if case.copy else MAPS.get(case.map)
         order = enumerate(itertools.cycle([*range(len(frames) - 1), *range(len(frames) - 1, 0, -1)]))
 
         def timer():
             count, number = next(order)
             gpu.answer_with(blocks[number])
-            start_s, pose = gpu.thread_time_s(), recorded["poses"][number] if case.poses else None
+            pose, start_s = {"pose": recorded["poses"][number]} if case.poses else {}, gpu.thread_time_s()
             if camera:
-                result = camera(frames[number], pixel_format="nv12", timestamp_s=count * FRAME_S, pose=pose)
+                result = camera(frames[number], pixel_format="nv12", timestamp_s=count * FRAME_S, **pose)
             else:
                 result = model(frames[number], pixel_format="nv12", memory=memory, **settings)
             _ = result.warnings, case.mount and result.scan()
             if case.map:
                 start_s = gpu.thread_time_s()
-                MAPS[case.map](result)
+                make_map(result)
             taken_s = gpu.thread_time_s() - start_s
             time.sleep(LIVE_PAUSE_S * case.live)
             return taken_s
 
         return timer
 
-    return {name: timer_for(case) for name, case in CASES.items() if has_camera or not (case.poses or case.live)}
+    return {name: timer_for(case) for name, case in CASES.items()}
+
+
+def leave_out_motion(camera, gpu):
+    """A camera makes a new motion stage whenever it is reset, as it is at its first frame."""
+
+    def reset():
+        type(camera).reset(camera)
+        camera._motion = partial(gpu.untimed, camera._motion)
+
+    camera.reset = reset
 
 
 def serve(recording):
@@ -142,15 +178,13 @@ def serve(recording):
     cv2.setNumThreads(1)
     timers = frame_timers(NullGpu(), recorded := pickle.loads(recording.read_bytes()))
     for name in map(str.strip, sys.stdin):
-        frames = len(recorded["frames"][: MAP_FRAMES if CASES[name].map else None])
-        print(
-            json.dumps(1000 * np.mean([timers[name]() for _ in range(frames)]) if name in timers else None), flush=True
-        )
+        frames = len(recorded["frames"]["driving"][: MAP_FRAMES if CASES[name].map else None])
+        print(1000 * np.mean([timers[name]() for _ in range(frames)]), flush=True)
 
 
-def copy_ms(name, size):
+def copier(name, size):
     source, target = np.ones((2, size[0] * size[1] * BYTES_PER_PIXEL[name]), np.uint8)
-    return 1000 * np.median(timeit.repeat(lambda: np.copyto(target, source), timer=time.thread_time, number=1))
+    return lambda result=None: np.copyto(target, source)
 
 
 def measure(recording, checkouts, rounds):
@@ -162,8 +196,8 @@ def measure(recording, checkouts, rounds):
         workers = [stack.enter_context(subprocess.Popen(command, env=each, **pipes)) for each in environments]
         for _, case, (number, worker) in itertools.product(range(rounds + 1), CASES, enumerate(workers)):
             print(case, file=worker.stdin, flush=True)
-            times_ms.setdefault((number, case), []).append(json.loads(worker.stdout.readline()))
-    return {key: np.median(taken[1:]) for key, taken in times_ms.items() if taken[0] is not None}
+            times_ms.setdefault((number, case), []).append(float(worker.stdout.readline()))
+    return {key: np.median(taken[1:]) for key, taken in times_ms.items()}
 
 
 def main():
@@ -189,12 +223,19 @@ def main():
         ms = measure(recording, checkouts, args.rounds)
     rows = []
     for name, case in CASES.items():
+        if case.copy:
+            continue
         here, there = ms[0, name], ms.get((1, name))
         compared = [f"{there:.2f}", f"{here / there:.2f}"] if there else ["", ""]
-        rows.append([name, f"{here:.2f}", *compared, f"{copy_ms(case.map, args.size):.2f}" if case.map else ""])
+        copies = ["", ""]
+        if case.map:
+            repeated_s = np.median(timeit.repeat(copier(case.map, args.size), timer=time.thread_time, number=1))
+            copies = [f"{ms[0, f'a copy of {case.map}']:.2f}", f"{1000 * repeated_s:.2f}"]
+        rows.append([name, f"{here:.2f}", *compared, *copies])
     print(f"{args.model}, NV12 at {args.size[0]}x{args.size[1]}.")
     print("The host's work on a driver that does nothing. No GPU's time.\n")
-    print_table(["ms of one core", "this checkout", "the other", "ratio", "one copy of that map"], rows)
+    copies = ["one copy of that map, in its place", "the same copy, repeated in the cache"]
+    print_table(["ms of one core", "this checkout", "the other", "ratio", *copies], rows)
 
 
 if __name__ == "__main__":

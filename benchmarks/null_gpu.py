@@ -96,14 +96,18 @@ class NullGpu:
         """This thread's processor time, without what it spent in the GPU's place."""
         return time.thread_time() - self._untimed_s[threading.get_ident()]
 
+    def untimed(self, call, *arguments):
+        """Makes the call, and leaves its time out of `thread_time_s`."""
+        start_s = time.thread_time()
+        answer = call(*arguments)
+        self._untimed_s[threading.get_ident()] += time.thread_time() - start_s
+        return answer
+
     def _sweep(self, on_gpu, task):
         from edge_depth.motion.sweep import sweep_on_cpu
 
         on_gpu(task)
-        start_s = time.thread_time()
-        answer = sweep_on_cpu(task)
-        self._untimed_s[threading.get_ident()] += time.thread_time() - start_s
-        return answer
+        return self.untimed(sweep_on_cpu, task)
 
     def _download(self, target, source, stream):
         if target.shape == self._block.shape:

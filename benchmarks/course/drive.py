@@ -9,6 +9,7 @@ A stop is needless if 1 m is free. Of the frames within 1 m of a hazard, one cla
 
 import argparse
 import math
+import time
 from collections import Counter, defaultdict
 from contextlib import closing
 
@@ -54,12 +55,15 @@ def steer(robot: Robot) -> float:
     return -1.5 * (robot.place[2] + math.atan2(robot.place[1], 1.0))
 
 
-def drive(model: edge_depth.DepthModel, seed: int, with_odometry: bool) -> tuple[str, Counter]:
+def drive(model: edge_depth.DepthModel, seed: int, with_odometry: bool, live: bool) -> tuple[str, Counter]:
     room, renderer, robot = set_up(seed)
     mount, counts, stood_s = robot.mount, Counter(rooms=1), 0.0
-    camera = edge_depth.DepthCamera(model, renderer.lens, height_m=mount.height_m, pitch_deg=mount.pitch_deg)
+    camera = edge_depth.DepthCamera(model, renderer.lens, height_m=mount.height_m, pitch_deg=mount.pitch_deg, live=live)
+    started_s = time.monotonic()
     with closing(renderer):
         while robot.place[0] < GOAL_M:
+            if live:
+                time.sleep(max(started_s + robot.time_s - time.monotonic(), 0))
             odometry = tuple(robot.odometry) if with_odometry else None
             result = camera(renderer.picture(robot.pose, robot.time_s), timestamp_s=robot.time_s, odometry=odometry)
             clearance_m, true_m = result.scan().clearance_m(WIDTH_M), true_clearance_m(room, robot.place, robot.time_s)
@@ -91,9 +95,10 @@ def row(name: str, counts: Counter) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="nano")
-    parser.add_argument("--rooms", type=int, default=40)
-    parser.add_argument("--first-seed", type=int, default=1000, help="the scan's constants were chosen on 0 to 999")
+    parser.add_argument("--rooms", type=int, default=120)
+    parser.add_argument("--first-seed", type=int, default=2000, help="the scan's constants were chosen on 0 to 999")
     parser.add_argument("--given", nargs="+", choices=["odometry", "mount"], default=["odometry", "mount"])
+    parser.add_argument("--live", action="store_true", help="in real time, with key frames on their own thread")
     parser.add_argument("--each", action="store_true", help="a row for each room too")
     args = parser.parse_args()
 
@@ -104,7 +109,7 @@ def main() -> None:
             print("| --- " * 7 + "|")
             totals: dict[str, Counter] = defaultdict(Counter)
             for seed in range(args.first_seed, args.first_seed + args.rooms):
-                hazard, counts = drive(model, seed, given == "odometry")
+                hazard, counts = drive(model, seed, given == "odometry", args.live)
                 totals[hazard].update(counts)
                 if args.each:
                     print(row(f"{hazard}, seed {seed}", counts), flush=True)

@@ -15,19 +15,19 @@ _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 _FACES = (1, 3, 2, 0), (4, 6, 7, 5), (4, 5, 1, 0), (2, 3, 7, 6), (2, 6, 4, 0), (1, 5, 7, 3)
 
 VERTEX = """#version 330
-uniform mat4 view; uniform vec4 lens; uniform float mirror;
+uniform mat4 view; uniform vec4 lens; uniform float mirror, level;
 in vec3 place, normal, colour; in vec2 uv; in float contrast;
 out vec3 world; out vec2 pattern; out float z; flat out vec3 facing, paint; flat out float strength;
 void main() {
     world = place; pattern = uv; facing = normal; paint = colour; strength = contrast;
-    vec4 p = view * vec4(place.xy, place.z * mirror, 1);
+    vec4 p = view * vec4(place.xy, level + (place.z - level) * mirror, 1);
     z = p.z;
-    gl_ClipDistance[0] = mirror < 0 ? place.z : 1;
+    gl_ClipDistance[0] = mirror < 0 ? place.z - level : 1;
     gl_Position = vec4(lens.xy * p.xy + lens.zw * p.z, p.z - 0.04, p.z);
 }"""
 FRAGMENT = """#version 330
-uniform sampler2D noise, shadows, reflection; uniform vec3 lamp, eye; uniform vec2 joints, size; uniform float gloss;
-uniform mat2 floor_turn;
+uniform sampler2D noise, shadows, reflection; uniform vec3 lamp, eye; uniform vec2 joints, size;
+uniform float gloss, chequer; uniform mat2 floor_turn;
 in vec3 world; in vec2 pattern; in float z; flat in vec3 facing, paint; flat in float strength;
 out vec4 result;
 void main() {
@@ -44,10 +44,11 @@ void main() {
         vec2 line = clamp((0.003 - abs(fract(p / joints) - 0.5) * joints) / blur + 0.5, vec2(0), min(0.006 / blur, 1));
         vec2 tile = floor(p / joints + 0.5);
         float tone = 1 + 0.4 * strength * (fract(tile.x * 0.37 + tile.y * tile.y * 0.61) - 0.5);
+        tone += chequer * (mod(tile.x + tile.y, 2.0) - 0.5);
         colour *= mix(1, tone * (1 - 0.5 * max(line.x, line.y)), max(facing.z, 0));
     }
     colour *= texture(shadows, world.xy / SPAN + 0.5).r;
-    if (gloss > 0 && world.z > -0.001) {
+    if (gloss > 0 && facing.z > 0) {
         float grazing = 1 - normalize(eye - world).z;
         colour = mix(colour, texture(reflection, gl_FragCoord.xy / size).rgb, gloss * (0.2 + 0.8 * pow(grazing, 3)));
     }
@@ -82,10 +83,10 @@ class Renderer:
         for unit, texture in enumerate([noise, shadows, self._mirror.color_attachments[0]]):
             texture.use(unit)
         self._grain = self._random.standard_normal((lens.height * 2, lens.width * 2, 3), np.float32)
-        self._floors = _mesh([*room.floors, *room.mats])
+        self._floors = {box.top: _mesh([box, *(room.mats if box.top == 0 else ())]) for box in room.floors}
         self._still = _mesh([room.ceiling, *(box for box in room.solids(0) if not box.speed_y)])
         self._set(noise=0, shadows=1, reflection=2, lamp=room.lamp, joints=room.joints_m, gloss=room.gloss, size=large)
-        self._set(floor_turn=tuple(turn(room.floor_yaw).ravel()))
+        self._set(floor_turn=tuple(turn(room.floor_yaw).ravel()), chequer=room.chequer)
         scale = 2 / np.array(lens.size)
         self._set(lens=(*scale * (lens.fx, lens.fy), *scale * (lens.cx + 0.5, lens.cy + 0.5) - 1))
 
@@ -95,9 +96,14 @@ class Renderer:
     def picture(self, pose: np.ndarray, time_s: float) -> np.ndarray:
         """uint8 BGR from a 4x4 optical pose, with a sensor's noise."""
         solids = self._look(pose, time_s)
-        if self.room.gloss:
-            self._draw(self._mirror, -1, SOLID=solids)
-        self._draw(self._colour, 1, SOLID=solids, FLOOR=self._floors)
+        self._colour.clear()
+        self._draw(self._colour, 1, SOLID=solids)
+        for level, floors in self._floors.items():
+            if self.room.gloss:
+                self._set(level=float(level))
+                self._mirror.clear()
+                self._draw(self._mirror, -1, SOLID=solids)
+            self._draw(self._colour, 1, FLOOR=floors)
         width, height = self.lens.size
         large = np.frombuffer(self._colour.read(components=4), np.uint8).reshape(height * SUPERSAMPLE, -1, 4)
         bgr = cv2.cvtColor(cv2.resize(large, (width, height), interpolation=cv2.INTER_AREA), cv2.COLOR_RGBA2BGR)
@@ -107,7 +113,8 @@ class Renderer:
 
     def depth(self, pose: np.ndarray, time_s: float) -> np.ndarray:
         """float32 metres along the optical axis."""
-        self._draw(self._depth, 1, DEPTH=np.vstack([self._look(pose, time_s), self._floors]))
+        self._depth.clear()
+        self._draw(self._depth, 1, DEPTH=np.vstack([self._look(pose, time_s), *self._floors.values()]))
         return np.frombuffer(self._depth.read(components=1, dtype="f4"), np.float32).reshape(self.lens.size[::-1])
 
     def _look(self, pose: np.ndarray, time_s: float) -> np.ndarray:
@@ -122,7 +129,6 @@ class Renderer:
 
     def _draw(self, target: moderngl.Framebuffer, mirror: int, **meshes: np.ndarray) -> None:
         target.use()
-        target.clear()
         self._set(mirror=mirror)
         self._gl.cull_face = "back" if mirror > 0 else "front"
         for kind, mesh in meshes.items():

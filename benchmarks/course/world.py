@@ -62,6 +62,7 @@ class Room:
     mats: tuple[Box, ...]  # flat, and safe to drive over
     floor_yaw: float
     joints_m: tuple[float, float]  # between tiles or planks; 0 for none
+    chequer: float  # how much every other tile's brightness differs
     gloss: float
     lamp: tuple[float, float, float]
     shadow: float
@@ -120,6 +121,7 @@ def make_room(seed: int, hazard: str, floor: str, lens_height_m: float) -> Room:
         tuple(mats),
         floor_yaw=random.choice([0, math.pi / 2, uniform(0, math.pi)]),
         joints_m=joints.get(floor, (0, 0)),
+        chequer=0.6 if floor == "tiles" and tile_m > 0.42 else 0,
         gloss=uniform(0.3, 0.6) if floor == "glossy" else 0,
         lamp=(uniform(-3, 2), uniform(-1, 1), 2.4),
         shadow=random.choice([0, uniform(0.15, 0.45)]),
