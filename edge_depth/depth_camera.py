@@ -203,6 +203,7 @@ class DepthCamera:
         prediction = corrected(prediction, self._relative, mount, frame.anchors, self._corrector, self._time_s)
         if prediction.has_depth:
             prediction = self._motion(prediction, frame.pose, mount)
+            self._corrector.follow(prediction.pose)
             if self._smoother:
                 prediction = prediction.changed(depth=self._smoother(prediction.rgb, prediction.depth, self._time_s))
         prediction = prediction.changed(remembered=self._obstacles(prediction, mount))

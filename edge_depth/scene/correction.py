@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from edge_depth.camera.intrinsics import Intrinsics
 from edge_depth.camera.mount import Mount
 from edge_depth.scene.anchor_correction import are_in_metres, by_anchors_alone, by_anchors_and_floor, rule_out_floor
+from edge_depth.scene.anchor_travel import TravelCheck
 from edge_depth.scene.anchors import MOST_USED, Anchors, are_in_other_axes, place_anchors, read_points
 from edge_depth.scene.curve import Curve, prior_for
 from edge_depth.scene.estimate import Estimate
@@ -58,6 +59,8 @@ class Corrector:
         self._last_curve_s = -math.inf
         self._axes_are_right = False  # of the anchors, as is the unit
         self._unit_is_right: bool | None = None
+        self._travel = TravelCheck()
+        self._in_view: np.ndarray | None = None  # the last frame's anchors, accepted or not
 
     def __call__(
         self,
@@ -102,17 +105,23 @@ class Corrector:
         floor_mask = fit.floor.mask if fit and not on_a_table else None
         return Correction(depth, uncertainty, True, warnings, scale_known, accepted, floor_mask)
 
+    def follow(self, pose: np.ndarray | None) -> None:
+        """Takes the last frame's pose, to check its anchors by. It comes later, since finding it needs the depth."""
+        self._travel.add(self._in_view, pose)
+
     def _place_anchors(
         self, anchors: ArrayLike | None, depth: np.ndarray, pinhole: Intrinsics, mount: Mount | None
     ) -> tuple[Anchors | None, bool]:
-        """The anchors in view, and whether they were left out for wrong axes. Axes that were once right stay so."""
+        """The anchors in view, and whether they were left out for wrong axes. A shape that was once right stays so."""
+        self._in_view = None
         if anchors is None:
             return None, False
         placed = place_anchors(points := read_points(anchors), depth, pinhole)
         few_in_view = placed is None or len(placed.ranges) < min(len(points) / 4, MOST_USED / 2)
         if few_in_view and not self._axes_are_right and are_in_other_axes(points, pinhole, mount):
             return None, True
-        return placed, False
+        self._in_view = placed.points if placed else None
+        return (None, True) if self._travel.is_reversed else (placed, False)
 
     def _bridge_gaps(self, estimate: Estimate | None, time_s: float) -> Estimate | None:
         """This frame's estimate, or else a recent one's curve."""

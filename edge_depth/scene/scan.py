@@ -10,9 +10,9 @@ from edge_depth.camera.intrinsics import finite_number
 from edge_depth.camera.mount import Mount
 from edge_depth.compiled import Bools1, Floats1, Floats2, compiled
 from edge_depth.errors import EdgeDepthError
+from edge_depth.scene.scan_anchors import anchors_in_band
 from edge_depth.scene.scan_fan import Fan, make_fan
 from edge_depth.scene.scan_points import CELL_M
-from edge_depth.scene.scan_rays import TILT_RAD
 from edge_depth.scene.scan_sight import MAX_HEIGHT_M, MIN_HEIGHT_M, Sight
 from edge_depth.scene.warnings import NO_FLOOR
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from edge_depth.runtime.prediction import Prediction
 
 SLICE_M = 0.2  # above and below the lens, where the floor's place is unknown
-ANCHOR_NOISE_M = 0.03
 SAME_BRINK = 1.1  # what is remembered within this ratio of a drop's nearest ray is its brink
 _LEVEL = Mount(10.0)  # stands in for an unknown mount
 _HALF_DEGREE = 0.009
@@ -88,9 +87,8 @@ def scan_from_prediction(
     pooled = math.ceil(step_deg) // 2 * 2 + 1 if step_deg > 1 else 1  # a thin leg must not fall between wide steps
     fan = make_fan(prediction.intrinsics, mount or _LEVEL, math.radians(step_deg) / pooled)
     obstacle_m, clear_m, cut, hides_brink = _in_view(prediction, fan, band, has_floor=mount is not None)
-    others = np.empty((0, 2), np.float32)
-    if prediction.has_depth and prediction.anchors is not None:
-        others = _anchors_in_band(prediction.anchors, mount or _LEVEL, *band)
+    others = anchors_in_band(prediction.anchors if prediction.has_depth else None, fan, *band)
+    if len(others):  # what a range sensor measured is an obstacle, whatever the picture says
         (columns, ranges_m), obstacle_m = fan.locate(others), obstacle_m.copy()
         np.minimum.at(obstacle_m, columns[columns >= 0], ranges_m[columns >= 0])
     if prediction.has_depth and prediction.remembered:
@@ -137,14 +135,6 @@ def _in_view(
     if not (sight and sight.fan is fan and band == (MIN_HEIGHT_M, MAX_HEIGHT_M)):
         sight = Sight(prediction, fan, *band, has_floor)
     return sight.obstacle_m, nothing if NO_FLOOR in prediction.warnings else sight.clear_m, sight.cut, sight.hides_brink
-
-
-def _anchors_in_band(anchors: np.ndarray, mount: Mount, lowest_m: float, highest_m: float) -> np.ndarray:
-    """Nx2 (ahead, left): what a range sensor measured is an obstacle, whatever the picture says."""
-    points = (anchors @ mount.rotation.T).astype(np.float32)
-    noise_m = np.minimum(ANCHOR_NOISE_M + 2 * TILT_RAD * np.hypot(*points[:, :2].T), 0.9 * mount.height_m)
-    heights_m = points[:, 2] + mount.height_m
-    return points[(heights_m >= np.maximum(lowest_m, noise_m)) & (heights_m <= highest_m), :2].copy()
 
 
 def _stops(fan: Fan, clear_m: np.ndarray, counts: np.ndarray, others: np.ndarray, mount: Mount) -> np.ndarray:

@@ -23,6 +23,7 @@ class Fan:
 
     height_m: float
     step_rad: float
+    rotation: np.ndarray  # float32, the mount's
     angles: np.ndarray
     directions: np.ndarray  # 2xN: the angles' cosines and sines
     columns: np.ndarray  # 0 to N - 1
@@ -99,6 +100,7 @@ def make_fan(pinhole: Intrinsics, mount: Mount, step_rad: float) -> Fan:
     return Fan(
         mount.height_m,
         step_rad,
+        rotation,
         angles.astype(np.float32),
         directions,
         np.arange(len(angles)),

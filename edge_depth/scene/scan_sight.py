@@ -11,6 +11,7 @@ import numpy as np
 
 from edge_depth.compiled import Bools1, Floats1, compiled
 from edge_depth.resize import size_of
+from edge_depth.scene.scan_anchors import anchors_in_band
 from edge_depth.scene.scan_edges import find_edges
 from edge_depth.scene.scan_fan import FLOOR_ROWS, Fan
 from edge_depth.scene.scan_floor import drops_m, flat_past, measured_floor_m, own_floor_m, seen_floor
@@ -24,6 +25,7 @@ MIN_HEIGHT_M, MAX_HEIGHT_M = 0.05, 1.0
 AGREEING = 1.15  # two kinds of evidence show one thing if their ranges are within this ratio
 EDGE_REACH_M = 1.15  # nearer than this, an edge alone is an obstacle. Farther, it only ends the free floor
 SAME_RATIO = 1.4  # up to this many times an edge's range, the network's obstacle is the thing at that edge
+ANCHOR_RADIUS_M = 0.06  # an anchor speaks for the bearings that pass this near it
 MOST_CORRECTED = 0.6  # of the network's range
 HIDDEN_FOOT = 0.8  # a thing whose foot is below the view is put at this share of the nearest floor in view
 POST_RATIO = 1.8  # parallax can measure a moving leg this many times too near
@@ -65,7 +67,8 @@ class Sight:
         self.clear_m, self.cut = seen_floor(self._rays, fan, highest_m)
         self.hides_brink = np.zeros_like(self.cut)
         if has_floor:
-            self._add_floor(hits, lowest_m)
+            ranged_m = fan.nearest_m(anchors_in_band(prediction.anchors, fan, lowest_m, highest_m), ANCHOR_RADIUS_M)
+            self._add_floor(hits, ranged_m, lowest_m)
         self.clear_m = np.minimum(self.clear_m, self.obstacle_m)
 
     def towards(self, columns: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,13 +78,13 @@ class Sight:
         least_m = rays.ranges_m[rows, columns] / (1 + OVER_ERROR * rays.parallax_error[rows, columns])
         return cv2.blur(self._rgb, (5, 5))[y, x], least_m
 
-    def _add_floor(self, hits: Hits, lowest_m: float) -> None:
+    def _add_floor(self, hits: Hits, ranged_m: np.ndarray, lowest_m: float) -> None:
         rays, fan, hit_m, horizon = self._rays, self.fan, hits.range_m, FLOOR_ROWS - 1
         edges = find_edges(self._rgb, fan, rays.heights_m, flat_past(rays, fan), lowest_m)
         edge_m, drop_m, stands = edges.range_m, drops_m(rays, fan), hits.is_low_in_view | edges.is_upright
         self.hides_brink = drop_m <= fan.floor_m[0]
         self.obstacle_m, self.placed_m, self.is_too_near = _place(
-            hit_m, hits.is_measured, rays.share[horizon], edge_m, edges.is_below_view, stands, drop_m
+            hit_m, hits.is_measured, rays.share[horizon], ranged_m, edge_m, edges.is_below_view, stands, drop_m
         )
         self.placed_m[self.hides_brink] = np.inf
         self.bottom_m, self.top_m, self.is_drop = _heights(
@@ -113,20 +116,26 @@ def _place(
     hit_m: Floats1,
     is_measured: Bools1,
     hit_share: Floats1,
+    ranged_m: Floats1,
     edge_m: Floats1,
     is_below_view: Bools1,
     stands: Bools1,
     drop_m: Floats1,
 ) -> tuple[Floats1, Floats1, Bools1]:
-    """An edge places what the network guesses at, and is an obstacle itself when it is near."""
+    """An edge places what the network guesses at, and is an obstacle itself when it is near.
+
+    Where an anchor has `ranged_m` the same thing, that is no guess, and a nearer edge is not its foot.
+    """
     obstacle_m, placed_m, is_too_near = np.empty_like(hit_m), np.empty_like(hit_m), np.zeros(len(hit_m), np.bool_)
     for column in range(len(hit_m)):
-        hit, edge = hit_m[column], edge_m[column]
+        hit, ranged, edge = hit_m[column], ranged_m[column], edge_m[column]
+        is_ranged = hit / AGREEING < ranged < SAME_RATIO * hit
+        is_at_edge = edge < np.inf and (ranged < AGREEING * edge if is_ranged else hit < SAME_RATIO * edge)
         if is_measured[column] and hit < 1.1 * edge:
             obstacle, placed = hit, hit
         elif is_below_view[column]:
             obstacle, placed, is_too_near[column] = min(hit, HIDDEN_FOOT * edge), _FAR, stands[column]
-        elif hit < SAME_RATIO * edge < np.inf or edge < EDGE_REACH_M:
+        elif is_at_edge or edge < EDGE_REACH_M:
             # The network's nearer range may be its error, or an overhang. So only a far one gives way, and not fully.
             correction = min(MOST_CORRECTED, hit_share[column]) if hit > EDGE_REACH_M else 0
             obstacle, placed = min(edge, hit * (1 + correction)), edge

@@ -16,7 +16,7 @@ EXPLANATIONS = {
     "Give the camera's height or range anchors, or fine-tune the model.",
     NO_FLOOR: "no floor was found, so the metres may be far off. If floor is in view, check the height and the pitch.",
     ANCHORS_REJECTED: "the anchors do not fit the picture, and were left out. "
-    "Give them in metres, with x to the right, y down and z ahead.",
+    "Give them in metres, with x to the right, y down and z ahead of the lens.",
     POSES_REJECTED: "the poses do not fit the pictures, and were left out. "
     "Check their axes, their units and their timestamps, and the camera's mount.",
 }

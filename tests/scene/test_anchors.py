@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edge_depth.camera.mount import planar_pose
 from edge_depth.errors import EdgeDepthError
 from edge_depth.scene.correction import Corrector
 from tests.scene.made import LENS, LOW, as_from_a_persons_height, box, correct, error, rays, render, zones
@@ -106,6 +107,37 @@ def test_a_sensor_that_was_right_may_see_only_what_is_behind():
     corrector = Corrector()
     anchored(GOOD, corrector=corrector)
     assert anchored(ALL_ROUND[np.abs(BEARINGS) > 2.8] @ LOW.rotation, corrector=corrector).warnings == ()
+
+
+def rejected_on_a_drive(anchors_at):
+    """For each 5 cm of a drive towards a wall that is 3 m ahead."""
+    corrector, rejected = Corrector(), []
+    for x_m in np.arange(0, 0.6, 0.05):
+        result = anchored(anchors_at(x_m), render(wall_m=3 - x_m) * 2, mount=LOW, corrector=corrector)
+        corrector.follow(planar_pose(x_m, 0, 0) @ LOW.pose)
+        rejected.append("anchors_rejected" in result.warnings and result.anchors is None)
+    return rejected
+
+
+@pytest.mark.parametrize(
+    "axes", [LOW.rotation * (1, -1, -1), np.diag([-1, -1, 1]) @ LOW.rotation], ids=["OpenGL's axes", "turned round"]
+)
+def test_a_360_degree_lidar_that_faces_backwards_is_rejected_once_the_robot_drives(axes):
+    assert all(rejected_on_a_drive(lambda x_m: (ALL_ROUND - (x_m, 0, 0)) @ axes)[8:])
+
+
+@pytest.mark.parametrize(
+    "anchors_at",
+    [
+        lambda x_m: (ALL_ROUND - (x_m, 0, 0)) @ LOW.rotation,
+        lambda x_m: zones(render(wall_m=3 - x_m)),
+        lambda x_m: ALL_ROUND @ LOW.rotation,
+        lambda x_m: (ALL_ROUND - (min(x_m, 0.6 - x_m), 0, 0)) @ LOW.rotation,
+    ],
+    ids=["a lidar", "zones", "behind a van", "a van that pulls away"],
+)
+def test_a_drive_keeps_a_sound_sensor(anchors_at):
+    assert not any(rejected_on_a_drive(anchors_at))
 
 
 def test_anchors_down_a_drop_are_kept():

@@ -70,6 +70,12 @@ def test_the_picture_places_what_the_network_puts_too_far():
     assert at(scan, 0) == pytest.approx(2, rel=0.08)
 
 
+def test_a_verge_does_not_pull_a_measured_hedge_nearer():
+    depth, verge = render(wall_m=2.6), picture(box(2, 9, top=0.001))
+    scan = scan_from_prediction(guessed(depth, verge, anchors=(rays() * depth[..., None])[16]), LOW)
+    assert at(scan, 0) == pytest.approx(2.6, rel=0.03) and at(scan, 0, "clear_m") == pytest.approx(2, rel=0.08)
+
+
 def test_past_a_far_edge_the_floor_is_unknown():
     scan = scan_from_prediction(guessed(OPEN, picture(box(2, 2.3, -0.3, 0.3, top=0.08))), LOW)
     assert np.isnan(at(scan, 0)) and scan.clearance_m(0.4) == pytest.approx(2, rel=0.08)
