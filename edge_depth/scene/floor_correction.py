@@ -18,7 +18,8 @@ NOISE, PITCH_NOISE_RAD = 0.05, 0.01  # of a patch's log depth, and of the mount
 # Since the fit: the relative standard deviation of the floor's cells and of all cells, and the change of tilt.
 MAX_CHANGE, MAX_SCENE_CHANGE, MAX_TURN_DEG = 0.045, 0.15, 3
 TABLE_GAIN = 1.65  # tables give about 2.2, and real floors seldom more than 1.5
-TABLE_REACH_M, TABLE_HEIGHT_M = 3.5, 0.7
+TABLE_REACH_M = 7.0  # by the network, which reads a desk several times too far through a long lens
+TABLE_HEIGHT_M = 0.7
 LOWER_DEPTH, LOWER_SHARE = 1.8, 0.04  # a lower surface's depth over the table's, and its share of the picture
 
 

@@ -130,6 +130,11 @@ def test_a_table_top_is_no_floor(mount, top_m):
     assert with_sensor.floor_mask is None and np.median(error(with_sensor.depth, true_m)) < 0.05
 
 
+def test_a_long_desk_is_no_floor_though_the_network_puts_its_end_far_away():
+    true_m = render(box(0.1, 4, top=0.7), mount=(mount := Mount(1.1, 10)), wall_m=4)
+    assert by_floor(true_m * 1.3, mount).warnings == ("no_floor",)
+
+
 def test_a_low_cameras_floor_is_found_though_the_network_puts_it_far_too_near():
     assert np.quantile(error(by_floor(ROOM / 4).depth, ROOM), 0.9) < 0.1
 
