@@ -18,7 +18,7 @@ BRINK_M, BRINK_ROWS, NARROWEST_M = 0.02, 8, 0.06
 DROP_PATCH, DROP_FILL = (7, 7), 0.75  # bearings and rows. Reflections also lie below the floor, but in smaller patches
 
 FLAT_M, FLAT_ROWS = 0.018, 10  # the mean height of the rows past an edge, if it is only a pattern
-PROOF_M, PROOF_ERROR, EDGE_ROWS = 0.025, 0.2, 6  # and the next measurement, past the rows that the edge's own spoils
+PROOF_M, PROOF_ERROR, EDGE_ROWS = 0.025, 0.3, 6  # and the next measurement, past the rows that the edge's own spoils
 SCALE_SHARE, SCALE_M = 0.12, 0.04  # of the lens's height, and at most: what an error of scale does to the whole floor
 ROUGH_ERROR, MEASURED_ROWS = 0.5, 3  # fewer in a row are a false match
 # A drop between two plain floors shows only where things stand on the lower one: their feet are this far down.
