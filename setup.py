@@ -32,6 +32,7 @@ setup(
         f"numpy<2; {JETSON}",
         f"opencv-python>=4.8; {NOT_JETSON}",
         "numba>=0.61",
+        "threadpoolctl>=3.5",
         "onnx>=1.19",
         "onnxruntime>=1.23",
         "aiohttp>=3.9",

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge_depth.blas import one_blas_thread
 from edge_depth.camera.intrinsics import Intrinsics, finite_number
 from edge_depth.camera.scale import merge_setups, with_scale
 from edge_depth.camera.setup import CameraLike, CameraSetup, camera_setup
@@ -192,6 +193,7 @@ class DepthCamera:
             self._time_s, self._height_m = -math.inf, 0.0
             self._lens: Intrinsics | None = None
 
+    @one_blas_thread()
     def _stages(self, network: Callable[[], Depth], frame: Frame, setup: CameraSetup, content: bytes | None) -> Depth:
         """One frame's stages, in order."""
         raw = network()

@@ -16,6 +16,7 @@ from edge_depth.media.bags.reader import Bag, decode
 from edge_depth.media.bags.topics import time_of
 from edge_depth.media.ros_messages import stamp_s
 from edge_depth.motion.poses import PoseAt, pose_from_quaternion, track_of
+from edge_depth.motion.rigid import inverse
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +176,7 @@ def _chained(links: Sequence[PoseAt]) -> PoseAt:
 
 
 def _inverted(link: PoseAt) -> PoseAt:
-    return lambda time_s: None if (pose := link(time_s)) is None else np.linalg.inv(pose)
+    return lambda time_s: None if (pose := link(time_s)) is None else inverse(pose)
 
 
 def _plain(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from edge_depth.blas import one_blas_thread
 from edge_depth.camera.mount import Mount
 from edge_depth.motion.carry import FusedDepth
 from edge_depth.motion.follower import Follower
@@ -73,6 +74,7 @@ class MotionStage:
                 self._pool = None
         return self._pool is not None
 
+    @one_blas_thread()
     def _work(self, mapper: Mapper, shot: Shot, step: np.ndarray) -> KeyFrame:
         started_s = time.thread_time()  # waiting for a core, the GIL or the GPU costs the frames nothing
         key = mapper.add(shot, step)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge_depth.blas import one_blas_thread
 from edge_depth.camera.intrinsics import Intrinsics
 from edge_depth.camera.mount import Mount
 from edge_depth.errors import EdgeDepthError
@@ -107,7 +108,9 @@ def corrected(
     if not prediction.has_depth:
         return prediction.changed(had_references=True)
     maps = prediction.depth, prediction.uncertainty, prediction.rgb
-    fixed = (corrector or Corrector())(*maps, pinhole, relative=relative, mount=mount, anchors=anchors, time_s=time_s)
+    corrector = corrector or Corrector()
+    with one_blas_thread():
+        fixed = corrector(*maps, pinhole, relative=relative, mount=mount, anchors=anchors, time_s=time_s)
     return prediction.changed(
         depth=fixed.depth,
         uncertainty=fixed.uncertainty,

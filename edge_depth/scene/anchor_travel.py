@@ -1,7 +1,7 @@
 """Tells by the camera's travel whether a range sensor faces the way that its points say.
 
-A 360-degree lidar in OpenGL's axes, or one that is turned round, puts what is behind the robot in the picture. One frame
-does not show that, since the network's depth may be the wrong one. But those points recede as the robot drives at them.
+A 360-degree lidar in OpenGL's axes, or one that is turned round, puts what is behind the robot in the picture. One
+frame does not show that, since the network may be the one that errs. But such points recede as the robot drives on.
 """
 
 import cv2
