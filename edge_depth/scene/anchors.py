@@ -18,7 +18,7 @@ _LEAST_FOR_AXES, _READ_FOR_AXES = 4, 256  # points
 _FACING_SHARE = 0.6  # of its points that a forward sensor has in view, and a 360-degree one never has
 _CELLS = 64  # along each side, so about a degree each
 _FROM_ROS = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
-_FROM_OPENGL = np.diag([1, -1, -1])
+FROM_OPENGL = np.diag([1, -1, -1])
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Anchors:
 
 def place_anchors(points: np.ndarray, depth: np.ndarray, pinhole: Intrinsics) -> Anchors | None:
     """The points that land on a pixel with a value, or None if there are none."""
-    places, seen = _in_view(_at_most(FIRST_READ, points), pinhole)
+    places, seen = _in_view(at_most(FIRST_READ, points), pinhole)
     if len(points) > FIRST_READ and len(seen) < MOST_USED:
         places, seen = _in_view(points, pinhole)
     predicted = depth.take((places * depth.shape[::-1]).astype(np.intp) @ (1, depth.shape[1]))
@@ -41,7 +41,7 @@ def place_anchors(points: np.ndarray, depth: np.ndarray, pinhole: Intrinsics) ->
     usable = usable[seen[usable, 2].argsort()]
     cells = (places[usable] * _CELLS).astype(np.intp) @ (_CELLS, 1)
     kept = usable[np.unique(cells, return_index=True)[1]]
-    chosen, seen = _at_most(MOST_USED, kept), seen.astype(np.float32)
+    chosen, seen = at_most(MOST_USED, kept), seen.astype(np.float32)
     noise = np.full(len(chosen), NOISE)
     return Anchors(seen[kept], KnownDepths(places[chosen], predicted[chosen], seen[chosen, 2], noise))
 
@@ -51,9 +51,7 @@ def are_in_other_axes(points: np.ndarray, pinhole: Intrinsics, mount: Mount | No
 
     Then few are in view, or none. But so it is with a sound sensor that has no return from where the camera looks.
     """
-    points = _at_most(_READ_FOR_AXES, points)
-    reach = np.abs(points).max(axis=1)
-    points = points[(reach > NEAREST_M) & (reach < FARTHEST_M)]
+    points = returns(at_most(_READ_FOR_AXES, points))
     if len(points) < _LEAST_FOR_AXES:
         return False
     # A lidar's points lie level. In ROS's axes they vary along what should be up, and hardly along z.
@@ -66,7 +64,7 @@ def are_in_other_axes(points: np.ndarray, pinhole: Intrinsics, mount: Mount | No
         return len(_in_view(points @ axes.T, pinhole)[1]) > _FACING_SHARE * len(points)
 
     # A level line on the robot's right would face the camera in ROS's axes too.
-    return face_the_camera(_FROM_OPENGL) or (upwards > 0.5 * ahead and face_the_camera(_FROM_ROS))
+    return face_the_camera(FROM_OPENGL) or (upwards > 0.5 * ahead and face_the_camera(_FROM_ROS))
 
 
 def _in_view(points: np.ndarray, pinhole: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +87,13 @@ def read_points(anchors: ArrayLike) -> np.ndarray:
         raise EdgeDepthError(f"{expected} ({error}).") from error
 
 
-def _at_most(count: int, values: np.ndarray) -> np.ndarray:
+def returns(points: np.ndarray) -> np.ndarray:
+    """Without the points that stand for no return."""
+    reach = np.abs(points).max(axis=1)
+    return points[(reach > NEAREST_M) & (reach < FARTHEST_M)]
+
+
+def at_most(count: int, values: np.ndarray) -> np.ndarray:
     """In steps of the golden ratio. Even steps would fall on one column or one beam of a regular sensor."""
     if len(values) <= count:
         return values

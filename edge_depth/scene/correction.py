@@ -60,7 +60,7 @@ class Corrector:
         self._axes_are_right = False  # of the anchors, as is the unit
         self._unit_is_right: bool | None = None
         self._travel = TravelCheck()
-        self._in_view: np.ndarray | None = None  # the last frame's anchors, accepted or not
+        self._points: np.ndarray | None = None  # the last frame's anchors, accepted or not
 
     def __call__(
         self,
@@ -107,20 +107,19 @@ class Corrector:
 
     def follow(self, pose: np.ndarray | None) -> None:
         """Takes the last frame's pose, to check its anchors by. It comes later, since finding it needs the depth."""
-        self._travel.add(self._in_view, pose)
+        self._travel.add(self._points, pose)
 
     def _place_anchors(
         self, anchors: ArrayLike | None, depth: np.ndarray, pinhole: Intrinsics, mount: Mount | None
     ) -> tuple[Anchors | None, bool]:
         """The anchors in view, and whether they were left out for wrong axes. A shape that was once right stays so."""
-        self._in_view = None
-        if anchors is None:
+        self._points = points = None if anchors is None else read_points(anchors)
+        if points is None:
             return None, False
-        placed = place_anchors(points := read_points(anchors), depth, pinhole)
+        placed = place_anchors(points, depth, pinhole)
         few_in_view = placed is None or len(placed.ranges) < min(len(points) / 4, MOST_USED / 2)
         if few_in_view and not self._axes_are_right and are_in_other_axes(points, pinhole, mount):
             return None, True
-        self._in_view = placed.points if placed else None
         return (None, True) if self._travel.is_reversed else (placed, False)
 
     def _bridge_gaps(self, estimate: Estimate | None, time_s: float) -> Estimate | None:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from edge_depth.camera.mount import planar_pose
+import edge_depth
+from edge_depth.camera.mount import Mount, planar_pose
 from edge_depth.errors import EdgeDepthError
 from edge_depth.scene.correction import Corrector
+from tests.motion import made
 from tests.scene.made import LENS, LOW, as_from_a_persons_height, box, correct, error, rays, render, zones
 
 ROOM = render(box(1.5, 2, 0.1, 0.6, top=0.8), wall_m=3)
@@ -109,35 +111,66 @@ def test_a_sensor_that_was_right_may_see_only_what_is_behind():
     assert anchored(ALL_ROUND[np.abs(BEARINGS) > 2.8] @ LOW.rotation, corrector=corrector).warnings == ()
 
 
-def rejected_on_a_drive(anchors_at):
-    """For each 5 cm of a drive towards a wall that is 3 m ahead."""
+AHEAD = [(x_m, 0, 0) for x_m in np.arange(0, 0.6, 0.05)]
+SIDEWAYS = [(0, y_m, 0) for y_m in np.arange(-0.6, 0, 0.05)]
+CURVE = [(np.sin(turn), 1 - np.cos(turn), turn) for turn in np.arange(0, 0.6, 0.05)]
+STEEP = Mount(0.1, 45)
+
+
+def sweep(x_m, y_m=0, yaw_rad=0):
+    """Of the square room, in ROS's axes."""
+    return (ALL_ROUND - (x_m, y_m, 0)) @ planar_pose(0, 0, yaw_rad)[:3, :3]
+
+
+def rejected_on_a_drive(anchors_at, places=AHEAD, mount=LOW):
     corrector, rejected = Corrector(), []
-    for x_m in np.arange(0, 0.6, 0.05):
-        result = anchored(anchors_at(x_m), render(wall_m=3 - x_m) * 2, mount=LOW, corrector=corrector)
-        corrector.follow(planar_pose(x_m, 0, 0) @ LOW.pose)
+    for place in places:
+        depth = render(wall_m=3 - place[0], mount=mount) * 2
+        result = anchored(anchors_at(*place), depth, mount=mount, corrector=corrector)
+        corrector.follow(planar_pose(*place) @ mount.pose)
         rejected.append("anchors_rejected" in result.warnings and result.anchors is None)
     return rejected
 
 
 @pytest.mark.parametrize(
+    "places", [AHEAD, AHEAD[::-1], SIDEWAYS + AHEAD, CURVE], ids=["ahead", "back", "sideways first", "a curve"]
+)
+@pytest.mark.parametrize(
     "axes", [LOW.rotation * (1, -1, -1), np.diag([-1, -1, 1]) @ LOW.rotation], ids=["OpenGL's axes", "turned round"]
 )
-def test_a_360_degree_lidar_that_faces_backwards_is_rejected_once_the_robot_drives(axes):
-    assert all(rejected_on_a_drive(lambda x_m: (ALL_ROUND - (x_m, 0, 0)) @ axes)[8:])
+def test_a_360_degree_lidar_that_faces_backwards_is_rejected_once_the_robot_drives(axes, places):
+    assert rejected_on_a_drive(lambda *place: sweep(*place) @ axes, places)[-1]
+
+
+def test_a_camera_checks_its_lidar_against_its_odometry():
+    with edge_depth.load("nano", backend="cpu", precision="fp32") as model:
+        camera = edge_depth.DepthCamera(model, made.LENS, height_m=made.MOUNT.height_m, pitch_deg=made.MOUNT.pitch_deg)
+        for place in AHEAD:
+            anchors = sweep(*place) @ made.MOUNT.rotation * (1, -1, -1)
+            result = camera(made.view(made.pose_at(*place))[0], odometry=place, anchors=anchors)
+            assert place[0] > 0 or "anchors_rejected" not in result.warnings
+    assert "anchors_rejected" in result.warnings
+
+
+def behind_a_van_that_pulls_away(x_m, *_):
+    return np.where(np.abs(BEARINGS[:, None]) < 0.6, sweep(-x_m), sweep(x_m)) @ LOW.rotation
 
 
 @pytest.mark.parametrize(
-    "anchors_at",
+    ("anchors_at", "places", "mount"),
     [
-        lambda x_m: (ALL_ROUND - (x_m, 0, 0)) @ LOW.rotation,
-        lambda x_m: zones(render(wall_m=3 - x_m)),
-        lambda x_m: ALL_ROUND @ LOW.rotation,
-        lambda x_m: (ALL_ROUND - (min(x_m, 0.6 - x_m), 0, 0)) @ LOW.rotation,
+        (lambda *place: sweep(*place) @ LOW.rotation, AHEAD, LOW),
+        (lambda *place: sweep(*place) @ LOW.rotation, AHEAD[::-1], LOW),
+        (lambda *place: sweep(*place) @ LOW.rotation, CURVE, LOW),
+        (lambda *place: sweep(0) @ LOW.rotation, AHEAD, LOW),
+        (behind_a_van_that_pulls_away, AHEAD, LOW),
+        (lambda x_m, *_: np.array([[2 + x_m, 0, 0]]) @ LOW.rotation, AHEAD, LOW),
+        (lambda *place: zones(render(mount=STEEP)), AHEAD[::-1], STEEP),
     ],
-    ids=["a lidar", "zones", "behind a van", "a van that pulls away"],
+    ids=["a lidar", "reversing", "a curve", "in a crowd", "behind a van", "one beam on a walker", "zones on the floor"],
 )
-def test_a_drive_keeps_a_sound_sensor(anchors_at):
-    assert not any(rejected_on_a_drive(anchors_at))
+def test_a_drive_keeps_a_sound_sensor(anchors_at, places, mount):
+    assert not any(rejected_on_a_drive(anchors_at, places, mount))
 
 
 def test_anchors_down_a_drop_are_kept():

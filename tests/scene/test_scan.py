@@ -88,6 +88,14 @@ def test_a_mat_is_an_obstacle_until_parallax_shows_it_flat():
     assert scan_from_prediction(measured(OPEN, rgb=rgb), LOW).clearance_m(0.4) > 3
 
 
+@pytest.mark.parametrize(("error", "is_free"), [(0.25, True), (0.35, False)])
+def test_a_rough_measurement_shows_a_mat_flat_and_a_rougher_one_does_not(error, is_free):
+    rgb = picture(box(0.8, 1.4, -0.4, 0.4, top=0.001))
+    rgb[:33] = 40, 60, 200  # a far wall
+    rough = measured(OPEN, rgb=rgb, parallax_error=np.full_like(OPEN, error))
+    assert (scan_from_prediction(rough, LOW).clearance_m(0.4) > 1) == is_free
+
+
 def test_parallax_that_misses_a_leg_or_measures_only_an_edge_clears_neither():
     leg = measured(OPEN, rgb=picture(box(0.9, 0.93, -0.015, 0.015)))
     assert scan_from_prediction(leg, LOW).clearance_m(0.4) == pytest.approx(0.9, rel=0.08)
