@@ -95,7 +95,7 @@ def row(name: str, counts: Counter) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="nano")
-    parser.add_argument("--rooms", type=int, default=120)
+    parser.add_argument("--rooms", type=int, default=360)
     parser.add_argument("--first-seed", type=int, default=2000, help="the scan's constants were chosen on 0 to 999")
     parser.add_argument("--given", nargs="+", choices=["odometry", "mount"], default=["odometry", "mount"])
     parser.add_argument("--live", action="store_true", help="in real time, with key frames on their own thread")
